@@ -1,0 +1,110 @@
+"""The errors that Actant raises. The class says whose fault it is and whether trying again can help."""
+
+STREAMING_UNSUPPORTED = "STREAMING_UNSUPPORTED"
+
+
+class ActantError(Exception):
+    """The base of every error below."""
+
+
+class DefinitionError(ActantError, ValueError):
+    """An agent, a tool or an id is declared wrongly."""
+
+
+class MissingExtraError(ActantError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, what: str, extra: str) -> None:
+        super().__init__(f"{what} needs the '{extra}' extra: pip install 'actant-harness[{extra}]'")
+
+
+class MissingTenantContextError(ActantError, ValueError):
+    """No tenant was given. A worker serves every tenant, so there is no default."""
+
+
+class NotFoundError(ActantError, LookupError):
+    """No such agent, thread, message or call."""
+
+
+class LimitExceededError(ActantError, ValueError):
+    """Input past one of the limits in `actant.limits`."""
+
+
+class KeyReusedError(ActantError, ValueError):
+    """An idempotency key came again with a different message."""
+
+
+class InvalidArgumentsError(ActantError, ValueError):
+    """A call's arguments do not fit its tool. The text is written for the model."""
+
+
+class PayloadTooLargeError(ActantError):
+    """A step's input or result is too large to travel. Nothing is truncated to fit."""
+
+    def __init__(self, step: str, size: int, limit: int) -> None:
+        super().__init__(f"step {step} has a payload of {size} bytes; the limit is {limit}")
+        self.step = step
+        self.size = size
+
+
+class StreamingUnsupportedError(ActantError):
+    """A durable step returns once, so `AgentWorkflow` cannot stream."""
+
+    code = STREAMING_UNSUPPORTED
+
+    def __init__(self) -> None:
+        super().__init__(f"{self.code}: a durable step returns once; use AgentRunner or an EventSink")
+
+
+class RunCancelledError(ActantError):
+    """The run's `CancellationToken` was cancelled."""
+
+
+class StepFailedError(ActantError):
+    """A step met a programming error, which no retry can mend."""
+
+
+class InfrastructureError(ActantError):
+    """Something that the runtime depends on is down. Steps retry these, and never show them to the model."""
+
+
+class StoreUnavailableError(InfrastructureError):
+    """The database could not be reached. A write that raised this may or may not have landed."""
+
+
+class StoreConflictError(ActantError):
+    """A write broke one of the store's unique constraints, and was rolled back."""
+
+
+class ProviderError(ActantError):
+    """The model provider refused the request, and would refuse it again."""
+
+
+class ProviderUnavailableError(ActantError):
+    """The model provider is down or overloaded. The loop adds `attempts` and `step` when it gives up."""
+
+    def __init__(
+        self,
+        message: str = "the model provider is unavailable",
+        *,
+        retry_after: float | None = None,
+        attempts: int = 1,
+        step: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.attempts = attempts
+        self.step = step
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether a step that raised this should be attempted again."""
+    return isinstance(error, InfrastructureError | ConnectionError)
+
+
+def describe(error: BaseException) -> str:
+    """An error as one storable piece of text."""
+    text = str(error).encode(errors="replace").decode()
+    if isinstance(error, StepFailedError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

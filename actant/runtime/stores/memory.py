@@ -1,0 +1,130 @@
+"""Stores that live in one process's memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate
+
+from actant.calls import CallState
+from actant.errors import StoreConflictError
+from actant.identity import ThreadKey
+from actant.messages import Role
+from actant.runtime.stores.protocols import P, Rows, T
+from actant.runtime.stores.records import CallRecord, Entry, InboundRecord, RunRecord, ThreadRecord
+
+
+class MemoryRows:
+    """One thread's tables. An undo log makes a transaction that raises leave no trace."""
+
+    def __init__(self, key: ThreadKey) -> None:
+        self.key = key
+        self._thread: dict[None, ThreadRecord] = {}
+        self._inbound: dict[str, InboundRecord] = {}
+        self._runs: dict[str, RunRecord] = {}
+        self._calls: dict[str, CallRecord] = {}
+        self._groups: dict[tuple[str, int], tuple[str, ...]] = {}
+        self._entries: list[Entry] = []
+        self._unique: dict[object, Entry] = {}
+        self._undo: list[tuple[dict[Any, Any], object, object]] = []
+
+    def transact(self, rule: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        length = len(self._entries)
+        try:
+            return rule(self, *args, **kwargs)
+        except BaseException:
+            del self._entries[length:]
+            for table, key, previous in reversed(self._undo):
+                if previous is None:
+                    del table[key]
+                else:
+                    table[key] = previous
+            raise
+        finally:
+            self._undo.clear()
+
+    def _put(self, table: dict[Any, Any], key: object, row: object) -> None:
+        self._undo.append((table, key, table.get(key)))
+        table[key] = row
+
+    def thread(self) -> ThreadRecord | None:
+        return self._thread.get(None)
+
+    def put_thread(self, thread: ThreadRecord) -> None:
+        self._put(self._thread, None, thread)
+
+    def inbound(self, message_id: str) -> InboundRecord | None:
+        return self._inbound.get(message_id)
+
+    def put_inbound(self, inbound: InboundRecord) -> None:
+        self._put(self._inbound, inbound.id, inbound)
+
+    def run(self, run_id: str) -> RunRecord | None:
+        return self._runs.get(run_id)
+
+    def runs(self) -> Sequence[RunRecord]:
+        return list(self._runs.values())
+
+    def put_run(self, run: RunRecord) -> None:
+        self._put(self._runs, run.id, run)
+
+    def call(self, call_id: str) -> CallRecord | None:
+        return self._calls.get(call_id)
+
+    def calls(self, run_id: str | None = None, turn: int | None = None) -> Sequence[CallRecord]:
+        if run_id is not None and turn is not None:
+            return [self._calls[call_id] for call_id in self._groups.get((run_id, turn), ())]
+        return [call for call in self._calls.values() if run_id in (None, call.run_id)]
+
+    def put_calls(self, *calls: CallRecord) -> None:
+        for call in calls:
+            if call.id not in self._calls:
+                group = (call.run_id, call.turn)
+                self._put(self._groups, group, (*self._groups.get(group, ()), call.id))
+            self._put(self._calls, call.id, call)
+
+    def entries(self, start: int = 0) -> Sequence[Entry]:
+        return self._entries[start:]
+
+    def turn(self, run_id: str, turn: int) -> Entry | None:
+        return self._unique.get((run_id, turn))
+
+    def append(self, *entries: Entry) -> None:
+        for entry in entries:
+            if entry.position < len(self._entries):
+                raise StoreConflictError(f"position {entry.position} of {self.key} is taken")
+            self._constrain(entry)
+            self._entries.append(entry)
+
+    def _constrain(self, entry: Entry) -> None:
+        if entry.message.role is Role.USER:
+            return
+        identity = entry.message.tool_call_id or (entry.run_id, entry.turn)
+        if identity in self._unique:
+            raise StoreConflictError(f"{self.key} already has a message for {identity}")
+        self._put(self._unique, identity, entry)
+
+
+class MemoryStores:
+    """For tests and single-process use. A rule never awaits, so each runs alone on the event loop."""
+
+    def __init__(self) -> None:
+        self._tenants: dict[str, dict[ThreadKey, MemoryRows]] = {}
+
+    async def write(
+        self, key: ThreadKey, rule: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        threads = self._tenants.setdefault(key.tenant, {})
+        rows = threads.get(key) or threads.setdefault(key, MemoryRows(key))
+        return rows.transact(rule, *args, **kwargs)
+
+    async def read(
+        self, key: ThreadKey, query: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return query(self._tenants.get(key.tenant, {}).get(key) or MemoryRows(key), *args, **kwargs)
+
+    async def threads(self, tenant: str) -> Sequence[ThreadRecord]:
+        return [thread for rows in self._of(tenant) if (thread := rows.thread())]
+
+    async def waiting_calls(self, tenant: str) -> Sequence[CallRecord]:
+        return [call for rows in self._of(tenant) for call in rows.calls() if call.state is CallState.WAITING]
+
+    def _of(self, tenant: str) -> list[MemoryRows]:
+        return sorted(self._tenants.get(tenant, {}).values(), key=lambda rows: rows.key)

@@ -1,0 +1,155 @@
+"""The rows that the stores hold. They are immutable: a change is a new row under the same key."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from actant.calls import CallState, RunOutcome
+from actant.content import JsonObject
+from actant.identity import Sender, ThreadKey
+from actant.messages import Message, ToolResult, Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ParentLink:
+    """Ties a subagent's thread to the call that waits for it."""
+
+    thread: ThreadKey
+    call_id: str
+    root: ThreadKey
+    depth: int
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadRecord:
+    key: ThreadKey
+    parent: ParentLink | None = None
+    open_run: str | None = None
+    runs: int = 0
+    turns: int = 0
+    length: int = 0
+    """Of the transcript."""
+    received: int = 0
+    delivered: int = 0
+    """The number of the newest received message that has entered the transcript."""
+    undone: tuple[str, ...] = ()
+    """The latest calls that were reversed. Their results stand in the transcript, so the model is told."""
+
+
+@dataclass(frozen=True, slots=True)
+class InboundRecord:
+    """A user's message, stored before the engine hears of it."""
+
+    id: str
+    number: int
+    message: Message
+    sender: Sender
+    delivered: bool = False
+    run_id: str | None = None
+    """The run that it joined; for a message that a cancellation swept up, the cancelled run."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    id: str
+    number: int
+    opened_by: str
+    sender: Sender
+    turns_before: int = 0
+    turns: int = 0
+    open_group: int | None = None
+    usage: Usage = field(default_factory=Usage)
+    stopping: RunOutcome | None = None
+    """Set when the run is cut short. From then on it takes no turn and starts no body."""
+    outcome: RunOutcome | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One message of the transcript, at its position from 0."""
+
+    position: int
+    message: Message
+    run_id: str | None = None
+    turn: int | None = None
+    usage: Usage | None = None
+
+
+class WaitKind(StrEnum):
+    APPROVAL = "approval"
+    QUESTION = "question"
+    SUBAGENT = "subagent"
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    kind: WaitKind
+    prompt: str
+    expires_in: float | None = None
+    child: ThreadKey | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    """What ends a wait: leave to run the tool if `result` is None, else the call's result."""
+
+    result: ToolResult | None = None
+    by: str | None = None
+
+
+class ResolveOutcome(StrEnum):
+    ACCEPTED = "accepted"
+    DUPLICATE = "duplicate"
+    CONFLICT = "conflict"
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One try at a step. `number` rises with each retry; `token` is never used twice."""
+
+    number: int
+    token: str
+
+
+class ReversalState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    UNDONE = "undone"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    IRREVERSIBLE = "irreversible"
+
+    @property
+    def open(self) -> bool:
+        return self in (ReversalState.PENDING, ReversalState.RUNNING)
+
+
+@dataclass(frozen=True, slots=True)
+class Reversal:
+    state: ReversalState
+    detail: str = ""
+    claim: Attempt | None = None
+    starts: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class CallRecord:
+    id: str
+    thread: ThreadKey
+    run_id: str
+    turn: int
+    index: int
+    name: str
+    arguments: JsonObject | str
+    provider_id: str = ""
+    state: CallState = CallState.REQUESTED
+    admitted: bool = False
+    wait: Wait | None = None
+    resolution: Resolution | None = None
+    claim: Attempt | None = None
+    starts: int = 0
+    reversible: bool | None = None
+    """What the tool declared when the call was claimed: an undo, that there is none, or nothing."""
+    result: ToolResult | None = None
+    late_results: tuple[ToolResult, ...] = ()
+    reversal: Reversal | None = None

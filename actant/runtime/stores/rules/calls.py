@@ -1,0 +1,118 @@
+"""A call's life: admission, resolution, the claim before its body, and its result."""
+
+from dataclasses import replace
+from typing import Any
+
+from actant.calls import MOVES, CallState, Reason
+from actant.errors import InfrastructureError, StoreConflictError
+from actant.limits import MAX_BODY_STARTS
+from actant.messages import ToolResult
+from actant.runtime.stores.protocols import Rows
+from actant.runtime.stores.records import Attempt, CallRecord, Resolution, ResolveOutcome, ReversalState, Wait
+from actant.runtime.stores.rules.lookup import get_call
+
+EXPIRED = ToolResult("No answer came before the wait expired.", reason=Reason.EXPIRED)
+INTERRUPTED = ToolResult(
+    "The tool was interrupted after it started. It may or may not have taken effect; check before trying again.",
+    reason=Reason.OUTCOME_UNKNOWN,
+)
+
+
+def move(rows: Rows, call: CallRecord, state: CallState, **changes: Any) -> CallRecord:
+    if state not in MOVES[call.state]:
+        raise StoreConflictError(f"call {call.id} cannot go from {call.state} to {state}")
+    return put(rows, replace(call, state=state, **changes))
+
+
+def put(rows: Rows, call: CallRecord) -> CallRecord:
+    rows.put_calls(call)
+    return call
+
+
+def end(rows: Rows, call: CallRecord, result: ToolResult) -> CallRecord:
+    return move(rows, call, result.state, result=result)
+
+
+def admit_call(rows: Rows, call_id: str, verdict: Wait | ToolResult | None) -> CallRecord:
+    """Record that a call must wait, is refused, or (None) may run. The first verdict stands."""
+    call = get_call(rows, call_id)
+    if call.state is not CallState.REQUESTED or call.admitted:
+        return call
+    if isinstance(verdict, Wait):
+        return move(rows, call, CallState.WAITING, wait=verdict)
+    return end(rows, call, verdict) if verdict else put(rows, replace(call, admitted=True))
+
+
+def offer_resolution(rows: Rows, call_id: str, resolution: Resolution) -> tuple[ResolveOutcome, CallRecord]:
+    """The first resolution wins. It takes effect when `apply_resolution` runs in a step."""
+    call = get_call(rows, call_id)
+    if call.resolution is not None:
+        same = _gist(call.resolution) == _gist(resolution)
+        return (ResolveOutcome.DUPLICATE if same else ResolveOutcome.CONFLICT), call
+    if call.state is not CallState.WAITING:
+        return ResolveOutcome.CONFLICT, call
+    return ResolveOutcome.ACCEPTED, put(rows, replace(call, resolution=resolution))
+
+
+def _gist(resolution: Resolution) -> object:
+    """Two rejections agree, whatever their wording."""
+    return resolution.result and (resolution.result.reason or resolution.result)
+
+
+def apply_resolution(rows: Rows, call_id: str, expired: bool) -> CallRecord:
+    """End a wait. An accepted resolution beats expiry, even if its signal never arrived."""
+    call = get_call(rows, call_id)
+    if call.state is not CallState.WAITING:
+        return call
+    if call.resolution is None:
+        return end(rows, call, EXPIRED) if expired else call
+    if call.resolution.result is not None:
+        return end(rows, call, call.resolution.result)
+    return move(rows, call, CallState.REQUESTED, admitted=True)
+
+
+def claim_call(
+    rows: Rows, call_id: str, attempt: Attempt, idempotent: bool, reversible: bool | None
+) -> CallRecord:
+    """The body may start only if the call comes back `RUNNING`."""
+    call = get_call(rows, call_id)
+    if call.state.terminal or call.claim == attempt:
+        return call
+    if not call.admitted:
+        raise StoreConflictError(f"call {call.id} has not been admitted")
+    if call.claim is not None and not may_take_over(call.claim, attempt, idempotent, call.starts):
+        return end(rows, call, INTERRUPTED)
+    return move(rows, call, CallState.RUNNING, claim=attempt, starts=call.starts + 1, reversible=reversible)
+
+
+def may_take_over(holder: Attempt, attempt: Attempt, idempotent: bool, starts: int) -> bool:
+    if attempt.number < holder.number:  # a zombie must not declare its healthy successor lost
+        raise InfrastructureError(f"attempt {attempt.number} was overtaken by attempt {holder.number}")
+    return idempotent and starts < MAX_BODY_STARTS
+
+
+def refuse_call(rows: Rows, call_id: str, result: ToolResult) -> CallRecord:
+    """End an admitted call that can no longer run, unless it may have run already."""
+    call = get_call(rows, call_id)
+    return call if call.state.terminal else end(rows, call, INTERRUPTED if call.claim else result)
+
+
+def abandon_call(rows: Rows, call_id: str, attempt: Attempt, result: ToolResult) -> CallRecord:
+    """Stop waiting for this attempt's body."""
+    call = get_call(rows, call_id)
+    return end(rows, call, result) if call.state is CallState.RUNNING and call.claim == attempt else call
+
+
+def finish_call(rows: Rows, call_id: str, result: ToolResult) -> CallRecord:
+    """Store what a body gave. If the call has ended without it, keep it beside the call for audit."""
+    call = get_call(rows, call_id)
+    if not call.state.terminal:
+        return end(rows, call, result)
+    if result == call.result or result in call.late_results:
+        return call
+    reversal = call.reversal
+    if reversal and reversal.claim and result.reason is None:
+        reversal = replace(
+            reversal, state=ReversalState.UNKNOWN, detail="the tool finished after its undo began"
+        )
+    return put(rows, replace(call, late_results=(*call.late_results, result), reversal=reversal))

@@ -1,0 +1,96 @@
+"""Opening, stopping and closing a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from actant.calls import Reason, RunOutcome
+from actant.identity import mint_run_id
+from actant.messages import ToolResult
+from actant.runtime.stores.protocols import Rows
+from actant.runtime.stores.records import CallRecord, RunRecord, ThreadRecord
+from actant.runtime.stores.rules import calls, inbox, reversals, turns
+from actant.runtime.stores.rules.lookup import get_inbound, get_run, get_thread
+
+NEVER_STARTED = ToolResult(
+    "The run ended before this call started. Nothing was done.", reason=Reason.CANCELLED
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    thread: ThreadRecord
+    run: RunRecord | None
+    abandoned: bool = False
+    """The run belongs to a workflow that was terminated, and must be closed before the messages can enter."""
+
+
+def open_run(rows: Rows, message_ids: Sequence[str]) -> Opening:
+    """Open a run with these messages, or find the one that an earlier attempt opened with them."""
+    messages = [get_inbound(rows, message_id) for message_id in message_ids]
+    thread = get_thread(rows)
+    first = next((inbound for inbound in messages if not inbound.delivered), None)
+    if first is None:
+        run_id = messages[-1].run_id
+        return Opening(thread, get_run(rows, run_id) if run_id else None)
+    if thread.open_run is None:
+        number = thread.runs + 1
+        run = RunRecord(mint_run_id(rows.key, number), number, first.id, first.sender, thread.turns)
+        rows.put_run(run)
+        rows.put_thread(replace(thread, open_run=run.id, runs=number))
+    else:
+        run = get_run(rows, thread.open_run)
+        if run.opened_by not in message_ids or run.turns or run.stopping:
+            return Opening(thread, run, abandoned=True)
+    inbox.deliver(rows, messages, run.id)
+    return Opening(get_thread(rows), run)
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    group: Sequence[CallRecord]
+    """The stopped run's last group of calls."""
+    next_reversal: CallRecord | None
+    overtaken: Sequence[str]
+    """Runs that a lost attempt opened for the swept messages. They are stopped too."""
+
+
+def stop_run(
+    rows: Rows, run_id: str | None, outcome: RunOutcome, error: str | None, swept_ids: Sequence[str]
+) -> Stop:
+    """Fence the run, give every open call a result, and let the swept messages into the transcript."""
+    run = _fence(rows, get_run(rows, run_id), outcome, error) if run_id else None
+    swept = [get_inbound(rows, message_id) for message_id in swept_ids]
+    overtaken = [
+        _fence(rows, other, RunOutcome.CANCELLED, None).id
+        for inbound in swept
+        if inbound.run_id not in (None, run_id) and (other := rows.run(inbound.run_id or "")) is not None
+        if other.opened_by == inbound.id
+    ]
+    inbox.deliver(rows, swept, run_id)
+    if run is None or not run.stopping:
+        return Stop((), None, overtaken)
+    return Stop(rows.calls(run.id, run.turns), reversals.next_reversal(rows, run.id), overtaken)
+
+
+def _fence(rows: Rows, run: RunRecord, outcome: RunOutcome, error: str | None) -> RunRecord:
+    if run.stopping or run.outcome:
+        return run
+    rows.put_run(replace(run, stopping=outcome, error=error))
+    if run.open_group is not None:
+        for call in rows.calls(run.id, run.open_group):
+            if not call.state.terminal:
+                began = call.claim or (call.wait and call.wait.child)
+                calls.end(rows, call, calls.INTERRUPTED if began else NEVER_STARTED)
+        turns.close_group(rows, run.id, run.open_group)
+    reversals.plan_reversals(rows, run.id)
+    return get_run(rows, run.id)
+
+
+def close_run(rows: Rows, run_id: str, outcome: RunOutcome, error: str | None) -> RunRecord:
+    run = get_run(rows, run_id)
+    if run.outcome or (run.stopping and not outcome.aborted):
+        return run
+    run = replace(run, outcome=run.stopping or outcome, error=run.error if run.stopping else error)
+    rows.put_run(run)
+    rows.put_thread(replace(get_thread(rows), open_run=None))
+    return run

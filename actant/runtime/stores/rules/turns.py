@@ -1,0 +1,62 @@
+"""Storing a turn, and closing its group of calls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from actant.errors import StoreConflictError
+from actant.messages import Message, Role, Usage
+from actant.runtime.stores.protocols import Rows
+from actant.runtime.stores.records import CallRecord, Entry, RunRecord, ThreadRecord
+from actant.runtime.stores.rules.lookup import extend, get_run, get_thread
+
+
+@dataclass(frozen=True, slots=True)
+class TurnView:
+    thread: ThreadRecord
+    run: RunRecord
+    stored: Entry | None
+    transcript: Sequence[Entry]
+    """Empty unless the turn has yet to be asked of the model."""
+
+
+def load_turn(rows: Rows, run_id: str, turn: int) -> TurnView:
+    run, stored = get_run(rows, run_id), rows.turn(run_id, turn)
+    return TurnView(get_thread(rows), run, stored, () if stored else rows.entries())
+
+
+def append_turn(rows: Rows, run_id: str, turn: int, message: Message, usage: Usage) -> Entry | None:
+    """Returns the turn that stands, which may be an earlier attempt's, or None if the run has stopped."""
+    if (stored := rows.turn(run_id, turn)) is not None:
+        return stored
+    run = get_run(rows, run_id)
+    if run.stopping or run.outcome:
+        return None
+    thread = extend(rows, [message], run_id, turn, usage)
+    rows.put_thread(replace(thread, turns=thread.turns + 1))
+    rows.put_run(
+        replace(run, turns=turn, open_group=turn if message.tool_calls else None, usage=run.usage + usage)
+    )
+    rows.put_calls(
+        *(
+            CallRecord(call.id, rows.key, run_id, turn, index, call.name, call.arguments, call.provider_id)
+            for index, call in enumerate(message.tool_calls)
+        )
+    )
+    return Entry(thread.length - 1, message, run_id, turn, usage)
+
+
+def close_group(rows: Rows, run_id: str, turn: int) -> tuple[Sequence[CallRecord], int]:
+    """Append one result per call, in emission order. Returns the calls and the transcript's length."""
+    run, calls = get_run(rows, run_id), rows.calls(run_id, turn)
+    if run.open_group != turn:
+        return calls, get_thread(rows).length
+    thread = extend(rows, [result_message(call) for call in calls], run_id, turn)
+    rows.put_thread(thread)
+    rows.put_run(replace(run, open_group=None))
+    return calls, thread.length
+
+
+def result_message(call: CallRecord) -> Message:
+    if (result := call.result) is None:
+        raise StoreConflictError(f"call {call.id} is {call.state}, so its group cannot close")
+    return Message(Role.TOOL, result.content, (), call.id, result.state, result.reason, result.media)

@@ -1,0 +1,1 @@
+"""Breaks agents on purpose and checks what survives."""

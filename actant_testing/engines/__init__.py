@@ -1,0 +1,1 @@
+"""The engines that a test can run on."""

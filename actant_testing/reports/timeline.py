@@ -1,0 +1,41 @@
+"""The timeline of a run, as data and as text. Every kind of failure report shares it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from actant.durations import format_seconds
+from actant.terminal import printable
+
+MomentKind = Literal["input", "step", "model", "effect", "wait", "result", "fault", "time"]
+
+_HEAD, _TAIL = 20, 60
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    time: float
+    """Virtual seconds since the test began."""
+    kind: MomentKind
+    lane: str
+    """Whose moment it is: a call, the model, the user or a worker."""
+    text: str
+    suspect: bool = False
+    """Whether a violation points at it."""
+
+
+def format_timeline(moments: Sequence[Moment]) -> str:
+    """One line a moment. A long timeline keeps its start, its end, its faults and its suspects."""
+    width = min(28, max((len(printable(moment.lane)) for moment in moments), default=0))
+    lines, left_out = [], 0
+    for index, moment in enumerate(moments):
+        if _HEAD <= index < len(moments) - _TAIL and moment.kind != "fault" and not moment.suspect:
+            left_out += 1
+            continue
+        if left_out:
+            lines.append(f"  {'':>9}  ({left_out} more)")
+            left_out = 0
+        mark = ">" if moment.suspect else "!" if moment.kind == "fault" else " "
+        lane, text = printable(moment.lane, 60), printable(moment.text, 200)
+        lines.append(f"{mark} {format_seconds(moment.time):>9}  {lane:<{width}}  {text}")
+    return "\n".join(lines)
