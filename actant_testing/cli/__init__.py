@@ -47,7 +47,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
         click.echo(f"error: {printable_lines(str(problem))}", err=True)
-        ctx.exit(2)
+        raise click.exceptions.Exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,7 +13,7 @@ from actant.runtime.stores.rules.lookup import get_call
 
 EXPIRED = ToolResult("No answer came before the wait expired.", reason=Reason.EXPIRED)
 INTERRUPTED = ToolResult(
-    "The tool was interrupted after it started. It may or may not have taken effect; check before trying again.",
+    "The tool was interrupted after it started and may or may not have taken effect. Check before retrying.",
     reason=Reason.OUTCOME_UNKNOWN,
 )
 
