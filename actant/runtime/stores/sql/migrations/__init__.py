@@ -1,0 +1,1 @@
+"""Alembic revisions. Each has `upgrade(op)` and never changes once it is released."""

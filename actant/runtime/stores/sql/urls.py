@@ -1,0 +1,93 @@
+"""From a database's address, as people type it, to an engine. No message here repeats a password."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from actant.errors import DefinitionError, MissingExtraError
+
+_FORMS = "give postgresql://USER:PASSWORD@HOST:PORT/NAME, sqlite:///FILE or a file's path"
+_MALFORMED = f"the database URL is malformed: {_FORMS}, and percent-encode any of @/?#[] in the password"
+_SCHEME = re.compile(r"([a-z]+)(\+\w+)?://", re.IGNORECASE)
+_HOSTS = re.compile(r"((\[[^\]]*\]|[^:,]*)(:\d{1,5})?(,|$))*")
+# Taken as a path, a mistyped URL or a `key=value` string would put its password in a file's name.
+_NOT_A_PATH = re.compile(r"://|:.*@|^(postgres|sqlite)[\w+]*:|\b(host|dbname|password)\s*=", re.IGNORECASE)
+
+
+def create_engine(address: str | os.PathLike[str], connections: int, wait: float) -> tuple[AsyncEngine, str]:
+    """The engine, and a name for the database that is safe to show."""
+    text = os.fspath(address).strip()
+    scheme = _SCHEME.match(text)
+    if scheme and scheme[1].lower() in ("postgres", "postgresql"):
+        name, arguments = _postgres_arguments(text[scheme.end() :], wait)
+        url = URL.create("postgresql+asyncpg")
+    else:
+        if scheme and scheme[1].lower() == "sqlite":
+            url = _sqlite_url(text[scheme.end() :])
+        elif text and not _NOT_A_PATH.search(text):
+            url = URL.create("sqlite+aiosqlite", database=text)
+        else:
+            raise DefinitionError(f"the database is neither PostgreSQL nor SQLite: {_FORMS}")
+        name, arguments = os.path.abspath(sqlite_file(url).expanduser()), {"timeout": wait}
+        url = url.set(database=name)
+    try:
+        engine = create_async_engine(
+            url,
+            connect_args=arguments,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            pool_size=connections,
+            max_overflow=0,
+            pool_timeout=wait,
+        )
+    except ModuleNotFoundError as error:
+        if error.name != "asyncpg":
+            raise
+        raise MissingExtraError("a PostgreSQL database", "postgres") from None
+    return engine, name
+
+
+def name_of(engine: AsyncEngine) -> str:
+    url = engine.url
+    if engine.driver == "aiosqlite":
+        return str(sqlite_file(url))
+    if engine.driver == "asyncpg":
+        return URL.create(
+            "postgresql", url.username, None, url.host, url.port, url.database
+        ).render_as_string()
+    raise DefinitionError(f"the engine's driver must be asyncpg or aiosqlite, not {engine.driver}")
+
+
+def sqlite_file(url: URL) -> Path:
+    if not url.database or ":memory:" in url.database or url.query.get("mode") == "memory":
+        raise DefinitionError("SQLite needs a file, as in sqlite:///actant.db; for none, use MemoryStores")
+    return Path(url.database)
+
+
+def _sqlite_url(rest: str) -> URL:
+    if rest and not rest.startswith("/"):
+        raise DefinitionError("write sqlite:///FILE with three slashes, or four before an absolute path")
+    return make_url(f"sqlite+aiosqlite://{rest}")
+
+
+def _postgres_arguments(rest: str, wait: float) -> tuple[str, dict[str, object]]:
+    """asyncpg gets the URL whole: it knows libpq's options, such as `sslmode`, and SQLAlchemy does not."""
+    try:
+        parts = urlsplit(f"postgresql://{rest}")
+        options = dict(parse_qsl(parts.query))
+        timeout = float(options.pop("connect_timeout", 0)) or wait
+    except ValueError:
+        raise DefinitionError(_MALFORMED) from None
+    login, at, hosts = parts.netloc.rpartition("@")
+    # An @ further on means that the password was cut short, and its tail taken for something else.
+    if "@" in parts.path + parts.query + parts.fragment or not _HOSTS.fullmatch(hosts):
+        raise DefinitionError(_MALFORMED)
+    if "ssl" in options:  # the spelling of SQLAlchemy's own asyncpg URLs
+        ssl = options.pop("ssl")
+        options.setdefault("sslmode", {"true": "require", "false": "disable"}.get(ssl, ssl))
+    dsn = f"postgresql://{login.replace('@', '%40')}{at}{hosts}{parts.path}?{urlencode(options)}"
+    return f"postgresql://{login.partition(':')[0]}{at}{hosts}{parts.path}", {"dsn": dsn, "timeout": timeout}
