@@ -1,1 +1,88 @@
 """A durable agent runtime on Temporal."""
+
+from typing import TYPE_CHECKING
+
+from actant.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from actant.agents import Agent, AgentResolver
+    from actant.calls import CallState, Reason, RunOutcome
+    from actant.errors import ActantError
+    from actant.identity import ThreadKey
+    from actant.messages import Media, Message, Role, ToolCall, ToolResult, Usage
+    from actant.runtime.events import EventSink
+    from actant.runtime.hooks import Hooks, MediaResolver, RunCompletionHandler, TurnGate, TurnRequest
+    from actant.runtime.runner import AgentRunner
+    from actant.runtime.runtime import AgentRuntime
+    from actant.runtime.stores import MemoryStores
+    from actant.runtime.stores.queries import RunResult
+    from actant.runtime.stores.records import CallRecord, ResolveOutcome
+    from actant.runtime.threads import Thread
+    from actant.tools.admission import AdmissionRequest, Allow, Deny, RequireApproval
+    from actant.tools.context import ToolContext, fault_point
+    from actant.tools.definition import Tool, tool
+    from actant.tools.task import TaskTool
+    from actant.workflows import CancellationToken
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "agents": "Agent AgentResolver",
+            "calls": "CallState Reason RunOutcome",
+            "errors": "ActantError",
+            "identity": "ThreadKey",
+            "messages": "Media Message Role ToolCall ToolResult Usage",
+            "runtime.events": "EventSink",
+            "runtime.hooks": "Hooks MediaResolver RunCompletionHandler TurnGate TurnRequest",
+            "runtime.runner": "AgentRunner",
+            "runtime.runtime": "AgentRuntime",
+            "runtime.stores": "MemoryStores",
+            "runtime.stores.queries": "RunResult",
+            "runtime.stores.records": "CallRecord ResolveOutcome",
+            "runtime.threads": "Thread",
+            "tools.admission": "AdmissionRequest Allow Deny RequireApproval",
+            "tools.context": "ToolContext fault_point",
+            "tools.definition": "Tool tool",
+            "tools.task": "TaskTool",
+            "workflows": "CancellationToken",
+        },
+    )
+
+__all__ = [
+    "ActantError",
+    "AdmissionRequest",
+    "Agent",
+    "AgentResolver",
+    "AgentRunner",
+    "AgentRuntime",
+    "Allow",
+    "CallRecord",
+    "CallState",
+    "CancellationToken",
+    "Deny",
+    "EventSink",
+    "Hooks",
+    "Media",
+    "MediaResolver",
+    "MemoryStores",
+    "Message",
+    "Reason",
+    "RequireApproval",
+    "ResolveOutcome",
+    "Role",
+    "RunCompletionHandler",
+    "RunOutcome",
+    "RunResult",
+    "TaskTool",
+    "Thread",
+    "ThreadKey",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolResult",
+    "TurnGate",
+    "TurnRequest",
+    "Usage",
+    "fault_point",
+    "tool",
+]

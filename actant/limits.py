@@ -8,6 +8,7 @@ MAX_ID_LENGTH = 200
 MAX_SENDER_LENGTH = 1024  # a full inbox of senders must fit in one payload when history rotates
 MAX_BODY_STARTS = 10  # an idempotent body that kills its worker must not do so for ever
 MAX_JSON_DEPTH = 64
+MAX_BUFFERED_EVENTS = 10_000
 
 PAYLOAD_LIMIT_BYTES = 2_000_000  # just under Temporal's 2 MiB, leaving room for its envelope
 INLINE_ARGUMENT_BYTES = 2048  # larger arguments stay in the store; the call id is their handle

@@ -116,3 +116,11 @@ def finish_call(rows: Rows, call_id: str, result: ToolResult) -> CallRecord:
             reversal, state=ReversalState.UNKNOWN, detail="the tool finished after its undo began"
         )
     return put(rows, replace(call, late_results=(*call.late_results, result), reversal=reversal))
+
+
+def delegate_call(rows: Rows, call_id: str, wait: Wait) -> CallRecord:
+    """Park an admitted call for a subagent. The child may start only if the call comes back `WAITING`."""
+    call = get_call(rows, call_id)
+    if call.state is not CallState.REQUESTED or not call.admitted:
+        return call
+    return move(rows, call, CallState.WAITING, wait=wait, resolution=None)

@@ -52,6 +52,7 @@ class Stop:
     next_reversal: CallRecord | None
     overtaken: Sequence[str]
     """Runs that a lost attempt opened for the swept messages. They are stopped too."""
+    length: int
 
 
 def stop_run(
@@ -67,9 +68,10 @@ def stop_run(
         if other.opened_by == inbound.id
     ]
     inbox.deliver(rows, swept, run_id)
+    length = get_thread(rows).length
     if run is None or not run.stopping:
-        return Stop((), None, overtaken)
-    return Stop(rows.calls(run.id, run.turns), reversals.next_reversal(rows, run.id), overtaken)
+        return Stop((), None, overtaken, length)
+    return Stop(rows.calls(run.id, run.turns), reversals.next_reversal(rows, run.id), overtaken, length)
 
 
 def _fence(rows: Rows, run: RunRecord, outcome: RunOutcome, error: str | None) -> RunRecord:

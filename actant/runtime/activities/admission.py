@@ -1,0 +1,107 @@
+"""The steps that decide whether a call may run: `admit_tool` and `resolve_tool`."""
+
+import inspect
+from dataclasses import replace
+from functools import partial
+
+from actant.agents import Agent
+from actant.calls import CallState, Reason
+from actant.content import JsonObject, clean_text
+from actant.errors import DefinitionError, InvalidArgumentsError, describe, is_transient
+from actant.limits import DEFAULT_TIMEOUT_SECONDS
+from actant.messages import ToolResult
+from actant.runtime.activities.progress import report
+from actant.runtime.activities.services import StepEnv
+from actant.runtime.activities.subagents import cancel_children
+from actant.runtime.activities.timing import Overdue, unchanged, within
+from actant.runtime.stores.records import CallRecord, Wait, WaitKind
+from actant.runtime.stores.rules import calls, lookup
+from actant.tools.admission import AdmissionPolicy, AdmissionRequest, Allow, Decision, Deny, RequireApproval
+from actant.tools.definition import Tool, render_prompt
+from actant.workflows.steps import CallInput, CallProgress, Next, ResolveInput
+
+
+async def admit_tool(env: StepEnv, request: CallInput) -> CallProgress:
+    call = await env.read(lookup.get_call, request.call_id)
+    agent = await env.agent()
+    tool = agent.tool(call.name)
+    if call.state is CallState.REQUESTED and not call.admitted:
+        call = await env.write(calls.admit_call, call.id, await _verdict(env, agent, tool, call))
+    progress = await report(env, call, tool.timeout if tool else DEFAULT_TIMEOUT_SECONDS)
+    if progress.next is Next.WAIT and progress.child:
+        return replace(progress, next=Next.EXECUTE)  # a resumed run: its child may need waking too
+    return progress
+
+
+async def resolve_tool(env: StepEnv, request: ResolveInput) -> CallProgress:
+    call = await env.write(calls.apply_resolution, request.call_id, request.expired)
+    await cancel_children(env, [call])
+    return await report(env, call)
+
+
+def checked_arguments(tool: Tool, call: CallRecord) -> JsonObject | ToolResult:
+    """The body's arguments, or the result that tells the model what is wrong with them."""
+    try:
+        return tool.validate(call.arguments)
+    except InvalidArgumentsError as error:
+        text = clean_text(f"The arguments of {tool.name} are invalid, so it did not run: {error}")
+        return ToolResult(text, reason=Reason.INVALID_ARGUMENTS)
+    except Exception as error:
+        return ToolResult(f"Checking the arguments failed: {describe(error)}", reason=Reason.ERROR)
+
+
+async def _verdict(
+    env: StepEnv, agent: Agent, tool: Tool | None, call: CallRecord
+) -> Wait | ToolResult | None:
+    if tool is None:
+        names = ", ".join(known.name for known in agent.tools) or "none"
+        return ToolResult(
+            f"There is no tool '{call.name}'. The tools are: {names}.", reason=Reason.UNKNOWN_TOOL
+        )
+    arguments = checked_arguments(tool, call)
+    if isinstance(arguments, ToolResult):
+        return arguments
+    decisions: list[Decision] = []
+    for policy in filter(None, (agent.admission, tool.admission)):
+        decision = await _consult(
+            env, policy, AdmissionRequest(tool.name, arguments, env.tool_context(call.id))
+        )
+        if isinstance(decision, ToolResult):
+            return decision
+        decisions.append(decision)
+    if tool.asks is not None:
+        return Wait(WaitKind.QUESTION, clean_text(render_prompt(tool.asks, arguments)), tool.expires)
+    prompt = next((decision.prompt for decision in decisions if isinstance(decision, RequireApproval)), None)
+    if prompt is None and tool.approval is not None and Allow(waive_approval=True) not in decisions:
+        prompt = render_prompt(tool.approval, arguments)
+    return None if prompt is None else Wait(WaitKind.APPROVAL, clean_text(prompt), tool.expires)
+
+
+async def _consult(env: StepEnv, policy: AdmissionPolicy, request: AdmissionRequest) -> Decision | ToolResult:
+    """A policy that breaks lets nothing through."""
+    try:
+        decision = await within(
+            env.services.clock, DEFAULT_TIMEOUT_SECONDS / 2, partial(_ask, policy, request), unchanged
+        )
+    except Overdue:
+        return ToolResult(
+            "The admission policy did not answer, so the tool did not run.", reason=Reason.ERROR
+        )
+    except Exception as error:
+        if is_transient(error):
+            raise
+        text = f"The admission policy failed, so the tool did not run: {describe(error)}"
+        return ToolResult(text, reason=Reason.ERROR)
+    return (
+        ToolResult(clean_text(decision.reason), reason=Reason.DENIED)
+        if isinstance(decision, Deny)
+        else decision
+    )
+
+
+async def _ask(policy: AdmissionPolicy, request: AdmissionRequest) -> Decision:
+    answer = policy(request)
+    decision = await answer if inspect.isawaitable(answer) else answer
+    if not isinstance(decision, Decision):
+        raise DefinitionError(f"a policy returns Allow, Deny or RequireApproval, not {decision!r}")
+    return decision

@@ -1,0 +1,191 @@
+"""`AgentRunner`: the same loop and steps in one process, with no server."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Any, Self
+
+from actant.agents import Agent, to_resolver
+from actant.errors import RunCancelledError, StepFailedError, describe
+from actant.identity import ThreadKey, check_tenant
+from actant.runtime.activities import Services
+from actant.runtime.events import CallWaiting, Event, EventHub
+from actant.runtime.hooks import Hooks
+from actant.runtime.local import LocalCourier
+from actant.runtime.stores import MemoryStores, Rows, Stores, queries
+from actant.runtime.stores.queries import RunResult
+from actant.runtime.stores.records import CallRecord, InboundRecord, WaitKind
+from actant.runtime.stores.rules.lookup import get_inbound
+from actant.runtime.threads import Receipt, Thread
+from actant.tools.signature import invoke
+from actant.workflows import CancellationToken
+from actant.workflows.inbox import MessageSignal
+
+Responder = Callable[[CallRecord], object]
+"""Gets a waiting call, whose question is `call.wait.prompt`. It may be async."""
+
+
+class _Hub(EventHub):
+    def __init__(self, hooks: Hooks, on_wait: Callable[[CallRecord], None]) -> None:
+        super().__init__(hooks.sink)
+        self._on_wait = on_wait
+
+    def post(self, event: Event) -> None:
+        if isinstance(event, CallWaiting):
+            self._on_wait(event.call)
+        super().post(event)
+
+
+class AgentRunner:
+    """`approve` returns True to let a call run, `answer` a question's answer. By default both reject.
+
+    With a `checkpoint` file every finished step is journalled there, and a killed process can resume.
+    Close the runner, or use `async with`, to release that file.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        tenant: str,
+        approve: Responder | None = None,
+        answer: Responder | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        hooks: Hooks | None = None,
+    ) -> None:
+        check_tenant(tenant)
+        hooks = hooks or Hooks()
+        self._agent, self._tenant = agent, tenant
+        self._responders = {WaitKind.APPROVAL: approve, WaitKind.QUESTION: answer}
+        self._asking: dict[str, tuple[ThreadKey, asyncio.Task[None]]] = {}
+        self._checkpoint = None
+        if checkpoint is not None:
+            from actant.runtime.stores.sql import SqlStores
+
+            self._checkpoint = SqlStores(os.fspath(checkpoint))
+        self._ready: asyncio.Task[object] | None = None
+        self._stores: Stores = self._checkpoint or MemoryStores()
+        self._hub = _Hub(hooks, self._on_wait)
+        self._courier = LocalCourier(lambda: services)
+        services: Services = Services(self._stores, to_resolver([agent]), self._courier, self._hub, hooks)
+
+    def thread(self, thread_id: str = "main") -> Thread:
+        """For reading a thread's state, messages and events."""
+        return self._handle(ThreadKey(self._tenant, self._agent.id, thread_id))
+
+    async def run(
+        self, text: str, *, thread_id: str = "main", token: CancellationToken | None = None, **options: Any
+    ) -> RunResult:
+        """Send a message and see its run to the end. The other options are those of `Thread.send`.
+
+        If a killed process left a run open in this thread, that run is resumed: in place of this message if
+        it began with the same one, and otherwise ahead of it.
+        """
+        thread = self.thread(thread_id)
+        left = await self._revive(thread)
+        if left and left.message.content == text and "idempotency_key" not in options:
+            return await self._finish(thread, Receipt(left.id), token)
+        return await self._finish(thread, await thread.send(text, **options), token)
+
+    async def resume(
+        self, thread_id: str = "main", *, token: CancellationToken | None = None
+    ) -> RunResult | None:
+        """Finish the run that a killed process left open. None if there is none."""
+        thread = self.thread(thread_id)
+        left = await self._revive(thread)
+        return await self._finish(thread, Receipt(left.id), token) if left else None
+
+    async def stream(self, text: str, *, thread_id: str = "main", **options: Any) -> AsyncIterator[Event]:
+        """Like `run`, but yields the run's events, tokens included. Closing the iterator cancels the run."""
+        async with self.thread(thread_id).events() as events:
+            running = asyncio.create_task(self.run(text, thread_id=thread_id, **options))
+            running.add_done_callback(lambda _: events.close())
+            try:
+                async for event in events:
+                    yield event
+                running.result()
+            finally:
+                running.cancel()
+                await asyncio.wait([running])
+
+    async def close(self) -> None:
+        await self._hub.flush()
+        if self._checkpoint:
+            await self._checkpoint.close()
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _handle(self, key: ThreadKey) -> Thread:
+        return Thread(key, self._stores, self._courier, self._hub)
+
+    async def _open(self) -> None:
+        if self._checkpoint:
+            self._ready = self._ready or asyncio.create_task(self._checkpoint.upgrade())
+            await self._ready
+
+    async def _revive(self, thread: Thread) -> InboundRecord | None:
+        """Every step finds its finished work in the stores, so a run resumes by being driven again."""
+        await self._open()
+        left = await self._stores.read(thread.key, _opening_message)
+        if left is None or thread.key in self._courier.tasks:
+            return None
+        await self._courier.signal(thread.key, MessageSignal(left.id, left.sender))
+        return left
+
+    async def _finish(self, thread: Thread, receipt: Receipt, token: CancellationToken | None) -> RunResult:
+        try:
+            await (token or CancellationToken()).race(self._until_idle(thread.key))
+        except (RunCancelledError, asyncio.CancelledError) as error:
+            await thread.cancel()
+            await self._until_idle(thread.key)
+            if isinstance(error, asyncio.CancelledError):
+                raise
+        if (
+            result := await self._stores.read(thread.key, queries.message_result, receipt.message_id)
+        ) is None:
+            raise StepFailedError(f"the run of {thread.key} could not be closed")
+        return result
+
+    async def _until_idle(self, key: ThreadKey) -> None:
+        """Wait for a thread and then for its children, which may still be repairing themselves."""
+        if task := self._courier.tasks.get(key):
+            await asyncio.shield(task)
+        for thread, asking in list(self._asking.values()):
+            if thread == key:
+                asking.cancel()
+        if self._courier.tasks:
+            for call in await self._stores.read(key, queries.call_or_tasks, ""):
+                if call.wait and call.wait.child:
+                    await self._until_idle(call.wait.child)
+
+    def _on_wait(self, call: CallRecord) -> None:
+        if call.wait and call.wait.kind in self._responders and call.id not in self._asking:
+            task = asyncio.create_task(self._respond(call, call.wait.kind))
+            self._asking[call.id] = call.thread, task
+            task.add_done_callback(lambda _: self._asking.pop(call.id))
+
+    async def _respond(self, call: CallRecord, kind: WaitKind) -> None:
+        thread, responder = self._handle(call.thread), self._responders[kind]
+        if responder is None:
+            await thread.reject(call.id, "There is nobody to ask.")
+            return
+        try:
+            reply = await invoke(partial(responder, call))
+            if kind is WaitKind.QUESTION:
+                await thread.answer(call.id, reply)
+            else:
+                await (thread.approve(call.id) if reply is True else thread.reject(call.id))
+        except Exception as error:
+            await thread.reject(call.id, f"Asking failed: {describe(error)}")
+
+
+def _opening_message(rows: Rows) -> InboundRecord | None:
+    thread = rows.thread()
+    run = rows.run(thread.open_run) if thread and thread.open_run else None
+    return get_inbound(rows, run.opened_by) if run else None

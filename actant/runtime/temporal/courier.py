@@ -1,0 +1,69 @@
+"""Brings signals to a thread's workflow, starting it if need be."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from urllib.parse import quote
+
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from actant.errors import DefinitionError, InfrastructureError
+from actant.identity import ThreadKey, digest
+from actant.limits import ROTATE_AFTER_STEPS
+from actant.runtime.temporal import wire
+from actant.workflows.inbox import MessageSignal, Signal, ThreadStart
+
+_MAX_ID_LENGTH = 255  # what Temporal allows on common SQL set-ups
+
+
+@dataclass(frozen=True, kw_only=True)
+class TemporalSettings:
+    task_queue: str = "actant"
+    id_prefix: str = "actant"
+    """Keeps apart deployments that share a namespace but not a database."""
+    rotate_after: int = ROTATE_AFTER_STEPS
+    """Steps after which an execution hands over to a new one, at the next turn boundary."""
+    task_timeout: timedelta = timedelta(seconds=10)
+
+    def __post_init__(self) -> None:
+        if self.rotate_after < 1:
+            raise DefinitionError("rotate_after must be at least 1")
+
+
+def workflow_id(thread: ThreadKey, prefix: str = "actant") -> str:
+    """Each part is percent-encoded, so no two threads share an id. A long one ends in a hash of the whole."""
+    parts = (thread.tenant, thread.agent_id, thread.thread_id)
+    whole = "/".join([prefix, *(quote(part, safe="") for part in parts)])
+    return whole if len(whole) <= _MAX_ID_LENGTH else f"{whole[: _MAX_ID_LENGTH - 65]}#{digest(whole)}"
+
+
+class TemporalCourier:
+    def __init__(self, client: Client, settings: TemporalSettings) -> None:
+        self._client = client
+        self._settings = settings
+
+    async def signal(self, thread: ThreadKey, signal: Signal) -> None:
+        await self.deliver(thread, signal)
+
+    async def deliver(self, thread: ThreadKey, signal: Signal) -> bool:
+        """Returns whether there was a workflow to hear it."""
+        settings, name, data = self._settings, wire.SIGNAL_NAMES[type(signal)], wire.encode(signal)
+        address = workflow_id(thread, settings.id_prefix)
+        try:
+            if isinstance(signal, MessageSignal):
+                await self._client.start_workflow(
+                    wire.WORKFLOW_NAME,
+                    wire.encode(ThreadStart(thread, settings.rotate_after)),
+                    id=address,
+                    task_queue=settings.task_queue,
+                    task_timeout=settings.task_timeout,
+                    start_signal=name,
+                    start_signal_args=[data],
+                )
+            else:
+                await self._client.get_workflow_handle(address).signal(name, data)
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND and not isinstance(signal, MessageSignal):
+                return False
+            raise InfrastructureError(f"Temporal did not take the {name} for {thread}: {error}") from error
+        return True

@@ -1,0 +1,123 @@
+"""`AgentThreadWorkflow`: the thread loop, with Temporal as its engine."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from actant.content import JsonObject
+from actant.errors import StepFailedError
+from actant.runtime.temporal import wire
+from actant.runtime.tracing import in_trace
+from actant.workflows.inbox import CancelSignal, MessageSignal, ResolutionSignal, ThreadStart
+from actant.workflows.steps import In, Out, Step
+from actant.workflows.thread import ThreadLoop
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+_BOOKKEEPING_TIMEOUT = timedelta(seconds=60)
+# A step enforces its own timeout. Temporal's comes later, leaving time to store a result through an outage.
+_STORE_ALLOWANCE = timedelta(minutes=10)
+_RETRY = RetryPolicy(timedelta(milliseconds=100), maximum_interval=timedelta(seconds=5))
+_MAX_EVENTS = 4096
+
+
+class TemporalEngine:
+    """Bookkeeping runs as local activities, which cost one history event each rather than six."""
+
+    def __init__(self) -> None:
+        self._in_flight = 0
+
+    async def step(self, step: Step[In, Out], payload: In, timeout: float | None = None) -> Out:
+        context = payload.scope.context
+        with in_trace(context.trace_id, context.span_id, workflow.info().run_id):
+            handle = _start(step.name, wire.encode(payload), timeout)
+        self._in_flight += 1
+        handle.add_done_callback(self._landed)
+        try:
+            result = await asyncio.shield(handle)
+        except asyncio.CancelledError:
+            if timeout is not None:
+                handle.cancel()
+            raise
+        except (ActivityError, ApplicationError) as error:
+            cause = error if isinstance(error, ApplicationError) else error.cause
+            raise StepFailedError(
+                cause.message if isinstance(cause, ApplicationError) else str(cause)
+            ) from error
+        return wire.decode(step.output, result["output"] if timeout is None else result)
+
+    def _landed(self, handle: asyncio.Task[Any]) -> None:
+        self._in_flight -= 1
+        if not handle.cancelled():
+            handle.exception()
+
+    async def wait(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:
+        try:
+            await workflow.wait_condition(condition, timeout=timeout)
+        except TimeoutError:
+            return False
+        return True
+
+    @property
+    def busy(self) -> bool:
+        return self._in_flight > 0
+
+    @property
+    def history_is_long(self) -> bool:
+        info = workflow.info()
+        return info.is_continue_as_new_suggested() or info.get_current_history_length() >= _MAX_EVENTS
+
+    def patched(self, change: str) -> bool:
+        return workflow.patched(change)
+
+
+def _start(name: str, data: JsonObject, timeout: float | None) -> workflow.ActivityHandle[Any]:
+    if timeout is None:
+        return workflow.start_local_activity(
+            name, data, start_to_close_timeout=_BOOKKEEPING_TIMEOUT, retry_policy=_RETRY
+        )
+    return workflow.start_activity(
+        name,
+        data,
+        start_to_close_timeout=timedelta(seconds=timeout) + _STORE_ALLOWANCE,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=_RETRY,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    )
+
+
+# The linter and the import contracts hold the loop free of I/O, so a sandbox would only cost time.
+@workflow.defn(name=wire.WORKFLOW_NAME, sandboxed=False)
+class AgentThreadWorkflow:
+    @workflow.init
+    def __init__(self, start: JsonObject) -> None:
+        self._loop = ThreadLoop(TemporalEngine(), wire.decode(ThreadStart, start))
+
+    @workflow.run
+    async def run(self, start: JsonObject) -> None:
+        try:
+            carried = await self._loop.run()
+        except StepFailedError as error:
+            raise ApplicationError(str(error), type=wire.STEP_FAILED, non_retryable=True) from error
+        if carried is not None:
+            workflow.continue_as_new(wire.encode(carried))
+
+    @workflow.signal(name=wire.SIGNAL_NAMES[MessageSignal])
+    def message(self, signal: JsonObject) -> None:
+        self._loop.signal(wire.decode(MessageSignal, signal))
+
+    @workflow.signal(name=wire.SIGNAL_NAMES[ResolutionSignal])
+    def resolution(self, signal: JsonObject) -> None:
+        self._loop.signal(wire.decode(ResolutionSignal, signal))
+
+    @workflow.signal(name=wire.SIGNAL_NAMES[CancelSignal])
+    def cancel(self, signal: JsonObject | None = None) -> None:
+        self._loop.signal(CancelSignal())
+
+    @workflow.query
+    def status(self) -> JsonObject:
+        return wire.encode(self._loop.status())

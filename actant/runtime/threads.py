@@ -1,0 +1,150 @@
+"""`Thread`: what a client can do with one conversation. It stores what it asks for, then signals."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from actant.calls import CallState, Reason
+from actant.content import clean_text, to_text
+from actant.durations import Duration, to_seconds
+from actant.errors import DefinitionError, LimitExceededError, NotFoundError, StoreUnavailableError
+from actant.identity import Sender, ThreadKey, mint_message_id
+from actant.limits import MAX_MESSAGE_BYTES
+from actant.messages import Media, Message, Role, ToolResult
+from actant.runtime.activities import Courier
+from actant.runtime.events import EventHub, RunFinished
+from actant.runtime.events.sinks import Subscription
+from actant.runtime.stores import Stores, queries
+from actant.runtime.stores.queries import RunResult, ThreadState
+from actant.runtime.stores.records import CallRecord, Resolution, ResolveOutcome, WaitKind
+from actant.runtime.stores.rules import calls, inbox
+from actant.runtime.tracing import current_trace
+from actant.workflows.inbox import CancelSignal, MessageSignal, ResolutionSignal
+
+_POLL_SECONDS = (0.25, 1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Proof that a message was accepted: from here on it is neither lost nor doubled."""
+
+    message_id: str
+    duplicate: bool = False
+
+
+def _within_limit(what: str, text: str) -> str:
+    size = len(text) if text.isascii() or len(text) > MAX_MESSAGE_BYTES else len(clean_text(text).encode())
+    if size > MAX_MESSAGE_BYTES:
+        raise LimitExceededError(f"{what} has {size:,} bytes or more; the limit is {MAX_MESSAGE_BYTES:,}")
+    return clean_text(text)
+
+
+class Thread:
+    def __init__(self, key: ThreadKey, stores: Stores, courier: Courier, hub: EventHub) -> None:
+        self.key = key
+        self._stores = stores
+        self._courier = courier
+        self._hub = hub
+
+    async def send(
+        self,
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        media: Iterable[Media] = (),
+        user: str | None = None,
+        scopes: Iterable[str] = (),
+        grant_id: str | None = None,
+        trace_id: str | None = None,
+    ) -> Receipt:
+        """Queue a message. If this raises midway, sending again under the same key is safe."""
+        if not isinstance(text, str) or isinstance(scopes, str):
+            raise DefinitionError("a message is text, and scopes are a list of texts")
+        message = Message(Role.USER, _within_limit("the message", text), media=tuple(media))
+        trace_id, span_id = (trace_id, None) if trace_id else current_trace()
+        sender = Sender(user, tuple(sorted(set(scopes))), grant_id, trace_id, span_id)
+        message_id = mint_message_id(uuid.uuid4().hex if idempotency_key is None else idempotency_key)
+        inbound, duplicate = await self._stores.write(
+            self.key, inbox.receive_message, message_id, message, sender
+        )
+        if not inbound.delivered:
+            await self._courier.signal(self.key, MessageSignal(message_id, inbound.sender))
+        return Receipt(message_id, duplicate)
+
+    async def result(self, receipt: Receipt, *, timeout: Duration | None = None) -> RunResult:
+        """Wait until the run that took this message has closed. A timeout leaves the run going."""
+        delay, longest = _POLL_SECONDS
+        async with asyncio.timeout(None if timeout is None else to_seconds(timeout)), self.events() as events:
+            while True:
+                with contextlib.suppress(StoreUnavailableError):
+                    if result := await self._stores.read(
+                        self.key, queries.message_result, receipt.message_id
+                    ):
+                        return result
+                # An event only hastens the next look: a worker in another process sends none.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        while not isinstance(await anext(events), RunFinished):
+                            pass
+                delay = min(delay * 2, longest)
+
+    async def approve(self, call_id: str, *, by: str | None = None) -> ResolveOutcome:
+        return await self._resolve(call_id, Resolution(None, by), WaitKind.APPROVAL)
+
+    async def reject(self, call_id: str, reason: str = "", *, by: str | None = None) -> ResolveOutcome:
+        text = _within_limit(
+            "the reason", f"A person rejected this call, so it did not run. {reason}".strip()
+        )
+        return await self._resolve(call_id, Resolution(ToolResult(text, reason=Reason.REJECTED), by), None)
+
+    async def answer(self, call_id: str, value: object, *, by: str | None = None) -> ResolveOutcome:
+        result = ToolResult(_within_limit("the answer", to_text(value)))
+        return await self._resolve(call_id, Resolution(result, by), WaitKind.QUESTION)
+
+    async def cancel(self) -> None:
+        """End the current run, and those of its subagents. The thread goes on."""
+        await self._courier.signal(self.key, CancelSignal())
+
+    async def state(self) -> ThreadState:
+        return await self._stores.read(self.key, queries.thread_state)
+
+    async def messages(self, start: int = 0) -> list[Message]:
+        return await self._stores.read(self.key, queries.transcript, start)
+
+    async def waiting_calls(self) -> list[CallRecord]:
+        """The calls that wait for a person, in this thread and in its subagents'."""
+        waiting, threads = [], [self.key]
+        for thread in threads:
+            for call in await self._stores.read(thread, queries.open_group):
+                if call.state is CallState.WAITING and call.wait and call.wait.child:
+                    threads.append(call.wait.child)
+                elif call.state is CallState.WAITING and call.resolution is None:
+                    waiting.append(call)
+        return waiting
+
+    def events(self) -> Subscription:
+        """Live events of this thread and its subagents, from now on. Use it with `async with`."""
+        return self._hub.subscribe(self.key)
+
+    async def _resolve(self, call_id: str, resolution: Resolution, kind: WaitKind | None) -> ResolveOutcome:
+        call = await self._find(call_id)
+        if call.wait is None or call.wait.child:
+            return ResolveOutcome.CONFLICT
+        if kind not in (None, call.wait.kind):
+            fitting = "approve or reject" if call.wait.kind is WaitKind.APPROVAL else "answer or reject"
+            raise DefinitionError(f"{call.name} waits for {call.wait.kind}: {fitting} it")
+        outcome, call = await self._stores.write(call.thread, calls.offer_resolution, call_id, resolution)
+        if call.state is CallState.WAITING:  # for a loser too: the winner may have died before it signalled
+            await self._courier.signal(call.thread, ResolutionSignal(call_id))
+        return outcome
+
+    async def _find(self, call_id: str) -> CallRecord:
+        threads = [self.key]
+        for thread in threads:
+            found: Sequence[CallRecord] = await self._stores.read(thread, queries.call_or_tasks, call_id)
+            if found and found[0].id == call_id:
+                return found[0]
+            threads += [call.wait.child for call in found if call.wait and call.wait.child]
+        raise NotFoundError(f"thread {self.key} has no call {call_id}")

@@ -1,0 +1,1 @@
+"""Declaring tools: their schemas, their context, and who may call them."""

@@ -1,0 +1,81 @@
+"""The signals that a thread takes, and the queue of runs that they add up to.
+
+Each signal is filed as it comes, from the signals before it alone. So the runs are the same however the
+engine batches signals, and work that a crash made it forget is redone the same way.
+"""
+
+from dataclasses import dataclass, field
+
+from actant.calls import RunOutcome
+from actant.identity import Sender, ThreadKey
+from actant.limits import ROTATE_AFTER_STEPS
+from actant.workflows.payloads import WorkflowState
+from actant.workflows.steps import StartResult
+
+
+@dataclass(frozen=True, slots=True)
+class MessageSignal:
+    message_id: str
+    sender: Sender
+
+
+@dataclass(frozen=True, slots=True)
+class ResolutionSignal:
+    call_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class CancelSignal:
+    pass
+
+
+Signal = MessageSignal | ResolutionSignal | CancelSignal
+
+
+@dataclass(slots=True)
+class PendingRun:
+    sender: Sender
+    message_ids: list[str]
+    cancelled: bool = False
+    swept: list[str] = field(default_factory=list)
+    """Queued behind this run when it was cancelled: they enter the transcript and start nothing."""
+    started: StartResult | None = None
+    state: WorkflowState | None = None
+    outcome: RunOutcome | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Inbox:
+    """The first run is the current one."""
+
+    runs: list[PendingRun] = field(default_factory=list)
+
+    def add(self, message: MessageSignal) -> None:
+        if any(message.message_id in run.message_ids or message.message_id in run.swept for run in self.runs):
+            return
+        queued = [run for run in self.runs if not run.cancelled][1:]
+        # Messages share a run only if they bring the same authority, or one would borrow the other's.
+        if queued and queued[-1].sender.has_authority_of(message.sender):
+            queued[-1].message_ids.append(message.message_id)
+        else:
+            self.runs.append(PendingRun(message.sender, [message.message_id]))
+
+    def cancel(self) -> None:
+        for index, run in enumerate(self.runs):
+            if not run.cancelled:
+                run.cancelled = True
+                run.swept = [
+                    message_id for later in self.runs[index + 1 :] for message_id in later.message_ids
+                ]
+                del self.runs[index + 1 :]
+                return
+
+
+@dataclass(slots=True)
+class ThreadStart:
+    """What an execution begins with. After a rotation the inbox is the last execution's."""
+
+    thread: ThreadKey
+    rotate_after: int = ROTATE_AFTER_STEPS
+    inbox: Inbox = field(default_factory=Inbox)
