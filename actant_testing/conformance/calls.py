@@ -7,7 +7,15 @@ from actant.errors import InfrastructureError, StoreConflictError
 from actant.limits import MAX_BODY_STARTS
 from actant.messages import ToolResult
 from actant.runtime.stores import Stores
-from actant.runtime.stores.records import Attempt, CallRecord, Resolution, ResolveOutcome, ReversalState
+from actant.runtime.stores.records import (
+    Attempt,
+    CallRecord,
+    Resolution,
+    ResolveOutcome,
+    ReversalState,
+    Wait,
+    WaitKind,
+)
 from actant.runtime.stores.rules import calls, lookup, reversals
 from actant_testing.conformance.probe import APPROVAL, FIRST, RACERS, SECOND, Probe, race
 from actant_testing.conformance.runs import cancel
@@ -72,6 +80,17 @@ class CallChecks:
         await probe.write(calls.apply_resolution, call_id, True)
         outcome, call = await probe.write(calls.offer_resolution, call_id, Resolution())
         assert (outcome, call.result, call.resolution) == (ResolveOutcome.CONFLICT, calls.EXPIRED, None)
+
+    async def test_only_an_admitted_open_call_is_delegated(self, stores: Stores) -> None:
+        probe = Probe(stores)
+        [call_id] = await probe.requested()
+        wait = Wait(WaitKind.SUBAGENT, "Look it up", child=probe.beside(thread_id="child").key)
+        assert (await probe.write(calls.delegate_call, call_id, wait)).state is CallState.REQUESTED
+        await probe.write(calls.admit_call, call_id, None)
+        parked = await race(probe.write(calls.delegate_call, call_id, wait) for _ in range(RACERS))
+        assert {(call.state, call.wait) for call in parked} == {(CallState.WAITING, wait)}
+        await cancel(probe)
+        assert (await probe.write(calls.delegate_call, call_id, wait)).result == calls.INTERRUPTED
 
     async def test_one_of_racing_claims_starts_the_body(self, stores: Stores) -> None:
         probe = Probe(stores)

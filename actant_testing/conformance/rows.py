@@ -5,9 +5,9 @@ from dataclasses import replace
 from actant.calls import CallState
 from actant.identity import ThreadKey
 from actant.limits import MAX_ID_LENGTH, MAX_MESSAGE_BYTES
+from actant.messages import Message, Role
 from actant.runtime.stores import Rows, Stores
-from actant.runtime.stores.records import CallRecord, RunRecord, ThreadRecord
-from actant.runtime.stores.rules import runs
+from actant.runtime.stores.records import CallRecord, Entry, RunRecord, ThreadRecord
 from actant_testing.conformance.probe import SENDER, Probe, Snapshot
 from actant_testing.conformance.samples import NOTHING, Sample, put_sample
 
@@ -57,9 +57,10 @@ class RowChecks:
 
     async def test_a_message_of_the_largest_size_survives(self, stores: Stores) -> None:
         probe, text = Probe(stores), "x" * (MAX_MESSAGE_BYTES - 4) + "\x00end"
-        await probe.receive("large", text)
-        await probe.write(runs.open_run, ["large"])
-        intact = await probe.texts() == [text]  # kept out of the assertion, which would print it
+        await probe.write(
+            lambda rows: rows.append(Entry(0, Message(Role.USER, text)), Entry(1, Message(Role.USER)))
+        )
+        intact = await probe.texts() == [text, ""]  # kept out of the assertion, which would print it
         assert intact
 
     async def test_a_put_replaces_the_row_of_its_id(self, stores: Stores) -> None:

@@ -108,8 +108,13 @@ class TransactionChecks:
         assert sorted(await race(probe.write(_count) for _ in range(3 * RACERS))) == list(range(3 * RACERS))
 
     async def test_a_read_sees_one_moment(self, stores: Stores) -> None:
+        async def keep_writing() -> None:
+            for _ in range(RACERS):
+                await probe.write(_count)
+                await asyncio.sleep(0)
+
         probe = Probe(stores)
-        writers = asyncio.ensure_future(race(probe.write(_count) for _ in range(3 * RACERS)))
+        writers = asyncio.gather(*(keep_writing() for _ in range(3)))
         views = []
         while not writers.done():
             views.append(await probe.read(_lengths))
@@ -122,7 +127,7 @@ class TransactionChecks:
     ) -> None:
         probe = Probe(stores)
         for delay in range(0, 40, 2):
-            write = asyncio.create_task(probe.write(_count))
+            write = asyncio.ensure_future(probe.write(_count))
             for _ in range(delay):
                 await asyncio.sleep(0)
             write.cancel()

@@ -1,17 +1,14 @@
 """The public suite, on every store that ships."""
 
-from functools import cache
 from itertools import cycle
 
 import pytest
-from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from actant.runtime.stores import MemoryStores
 from actant.runtime.stores.sql import SqlStores
 from actant_testing.conformance import StoreConformance
 from actant_testing.conformance.transactions import TransactionChecks
-from tests.support.postgres import shared_postgres
 
 
 class TwoWorkers:
@@ -24,16 +21,10 @@ class TwoWorkers:
         return getattr(next(self._stores), name)
 
 
-@cache
-def postgres_url():
-    return shared_postgres().fresh_database()
-
-
 class OnTwoWorkers(StoreConformance):
     @pytest.fixture
     async def stores(self, url):
         async with SqlStores(url) as one, SqlStores(url) as other:
-            await one.upgrade()
             yield TwoWorkers(one, other)
 
 
@@ -44,27 +35,22 @@ class TestMemory(StoreConformance):
 
 
 class TestSqlite(OnTwoWorkers):
-    @pytest.fixture(scope="class")
-    @classmethod
-    def url(cls, tmp_path_factory):
-        return tmp_path_factory.mktemp("conformance") / "actant.db"
+    @pytest.fixture
+    def url(self, sqlite_url):
+        return sqlite_url
 
 
 class TestPostgres(OnTwoWorkers):
     @pytest.fixture
-    def url(self):
-        return postgres_url()
+    def url(self, postgres_url):
+        return postgres_url
 
 
 class TestOnTheUsersEngine(TransactionChecks):
-    @pytest.fixture(params=["sqlite", "postgres"])
-    async def stores(self, request, tmp_path):
-        if request.param == "sqlite":
-            engine = create_async_engine(f"sqlite+aiosqlite:///{tmp_path}/own.db")
-        else:
-            url = make_url(postgres_url()).set(drivername="postgresql+asyncpg")
-            engine = create_async_engine(url, isolation_level="SERIALIZABLE")
+    @pytest.fixture
+    async def stores(self, url):
+        url = url.replace("sqlite:", "sqlite+aiosqlite:").replace("postgresql:", "postgresql+asyncpg:")
+        engine = create_async_engine(url, isolation_level="SERIALIZABLE")
         async with SqlStores(engine) as one, SqlStores(engine) as other:
-            await one.upgrade()
             yield TwoWorkers(one, other)
         await engine.dispose()

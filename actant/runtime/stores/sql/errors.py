@@ -28,6 +28,7 @@ def translate(error: Exception, database: str) -> ActantError:
         return StoreConflictError(f"the write clashes with a stored row: {detail}")
     if code in _NO_SUCH_TABLE_OR_COLUMN or (isinstance(cause, sqlite3.Error) and "no such " in detail):
         return SchemaError(f"database {database} lacks this release's tables: run `actant db upgrade`")
-    if code.startswith(_PERMANENT) and code != _NO_PRIVILEGE:
+    unbindable = isinstance(cause, OverflowError | UnicodeEncodeError)
+    if unbindable or (code.startswith(_PERMANENT) and code != _NO_PRIVILEGE):
         return ActantError(f"database {database} refused a statement: {detail}")
     return StoreUnavailableError(f"database {database} is unavailable: {detail}")

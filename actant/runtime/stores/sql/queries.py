@@ -1,11 +1,11 @@
-"""Every statement on the tables. Each is built once, since building one costs more than running it."""
+"""Every statement on the tables. Each is built and compiled once, since that costs more than running it."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import (
+    ClauseElement,
     ColumnElement,
-    Executable,
     Insert,
     Select,
     Table,
@@ -14,9 +14,12 @@ from sqlalchemy import (
     func,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import postgresql, registry, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from actant.runtime.stores.sql.models import IS_TURN, IS_WAITING, calls, entries, inbound, runs, threads
+
+_DRIVERS = {"sqlite": ("aiosqlite", "qmark"), "postgresql": ("asyncpg", "numeric_dollar")}
 
 
 def _of_thread(table: Table, *conditions: ColumnElement[bool] | TextClause) -> Select[Any]:
@@ -25,7 +28,7 @@ def _of_thread(table: Table, *conditions: ColumnElement[bool] | TextClause) -> S
     )
 
 
-def _together(*lookups: Select[Any]) -> Executable:
+def _together(*lookups: Select[Any]) -> ClauseElement:
     """One row, with a column for each lookup: its document, or NULL."""
     return select(*(lookup.scalar_subquery() for lookup in lookups))
 
@@ -91,3 +94,13 @@ def _put_arrays(table: Table) -> Insert:
     arrays = (bindparam(array_name(table, c.name), type_=postgresql.ARRAY(c.type)) for c in table.c)
     rows = select(*(func.unnest(array) for array in arrays))
     return _replacing(table, postgresql.insert(table).from_select(list(table.c), rows))
+
+
+@cache
+def compiled(statement: ClauseElement, dialect: str) -> tuple[str, list[str]]:
+    """The text for the driver, and the names of its parameters in order."""
+    driver, style = _DRIVERS[dialect]
+    result = cast(
+        SQLCompiler, statement.compile(dialect=registry.load(f"{dialect}.{driver}")(paramstyle=style))
+    )
+    return result.string, result.positiontup or []

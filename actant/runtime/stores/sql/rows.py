@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Executable
+from sqlalchemy import ClauseElement
 
 from actant.identity import ThreadKey
 from actant.runtime.stores.records import CallRecord, Entry, InboundRecord, RunRecord, ThreadRecord
@@ -96,7 +96,7 @@ class SqlRows:
         )
 
     def _one(
-        self, kind: Kind[R], name: object, query: Executable, *also: _Slot, **values: object
+        self, kind: Kind[R], name: object, query: ClauseElement, *also: _Slot, **values: object
     ) -> R | None:
         slot = (kind, name)
         if slot not in self._known:
@@ -108,7 +108,7 @@ class SqlRows:
         record: R | None = self._known[slot]
         return record
 
-    def _many(self, kind: Kind[R], query: Executable, **values: object) -> list[R]:
+    def _many(self, kind: Kind[R], query: ClauseElement, **values: object) -> list[R]:
         if kind in self._unsent or (query is queries.THREAD_CALLS and RUN in self._unsent):
             self.flush()
         rows = self._transaction.fetch(query, {**self._scope, **values})

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Concatenate, Self
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Executable
+from sqlalchemy import ClauseElement
 from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlalchemy.util import greenlet_spawn
 
@@ -145,7 +145,7 @@ class SqlStores:
             await asyncio.sleep(0.02)
         return await _outcome(self._start(switch))
 
-    async def _list(self, kind: Kind[R], query: Executable, tenant: str) -> list[R]:
+    async def _list(self, kind: Kind[R], query: ClauseElement, tenant: str) -> list[R]:
         def fetch(transaction: Transaction) -> Sequence[Sequence[str]]:
             with transaction.begun(None):
                 return transaction.fetch(query, {"tenant": searchable(tenant)})

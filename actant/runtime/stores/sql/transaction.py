@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, Table
+from sqlalchemy import ClauseElement, Connection, Engine, Table
 
 from actant.errors import ActantError
 from actant.runtime.stores.sql import queries
@@ -76,20 +76,28 @@ class Transaction:
         except Exception as error:
             raise translate(error, self._database) from None
 
-    def fetch(self, query: Executable, values: Mapping[str, object]) -> Sequence[Sequence[Any]]:
-        with self.translating():
-            return self.connection.execute(query, values).all()
+    def fetch(self, query: ClauseElement, values: Mapping[str, object]) -> Sequence[Sequence[Any]]:
+        sql, names = queries.compiled(query, self._engine.name)
+        rows: Sequence[Sequence[Any]] = self._drive(self._fetching, sql, [values[name] for name in names])
+        return rows
 
     def put(self, changes: Mapping[Table, list[Values]]) -> None:
-        with self.translating():
-            for table, rows in changes.items():
-                self.connection.execute(queries.put(table, self._engine.name), rows)
+        for table, rows in changes.items():
+            sql, names = queries.compiled(queries.put(table, self._engine.name), self._engine.name)
+            self._drive(self._driver.executemany, sql, [[row[name] for name in names] for row in rows])
 
     def command(self, sql: str) -> None:
-        """Straight to the driver, which for PostgreSQL takes several statements in one round trip."""
-        with self.translating():
-            adapter: Any = self.connection.connection.dbapi_connection
-            adapter.run_async(lambda driver: self._send(driver, sql))
+        self._drive(self._driver.execute_fetchall, sql)
+
+    def _drive(self, method: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
+        """Statements go straight to the driver: `Connection.execute` costs more than the database does."""
+        try:
+            return self._adapter.run_async(lambda _: method(*arguments))
+        except Exception as error:
+            raise translate(error, self._database) from None
+
+    def _fetching(self, sql: str, arguments: list[object]) -> Any:
+        return self._driver.execute_fetchall(sql, arguments)
 
     def _roll_back(self, error: BaseException) -> None:
         if self.connection.invalidated:
@@ -102,12 +110,11 @@ class Transaction:
 
     def _connect(self) -> None:
         self.connection = self._engine.connect()
+        self._adapter: Any = self.connection.connection.dbapi_connection
+        self._driver: Any = self.connection.connection.driver_connection
 
     def _opening(self, lock: str | None) -> str:
         return "BEGIN" if lock is None else "BEGIN IMMEDIATE"
-
-    def _send(self, driver: Any, sql: str) -> Any:
-        return driver.execute_fetchall(sql)
 
     def _watch(self) -> asyncio.TimerHandle | None:
         return None
@@ -117,19 +124,21 @@ class PostgresTransaction(Transaction):
     def put(self, changes: Mapping[Table, list[Values]]) -> None:
         rows = [row for batch in changes.values() for row in batch]
         if len(rows) < 2 or sum(len(str(row["document"])) for row in rows) > _BATCH_CHARACTERS:
-            return super().put(changes)
+            super().put(changes)
+            return
         arrays = {
             queries.array_name(table, column): [row[column] for row in batch]
             for table, batch in changes.items()
             for column in batch[0]
         }
-        with self.translating():
-            self.connection.execute(queries.put_together(*changes), arrays)
-        return None
+        self.fetch(queries.put_together(*changes), arrays)
 
-    @property
-    def _driver(self) -> Any:
-        return self.connection.connection.driver_connection
+    def command(self, sql: str) -> None:
+        """Several statements make one round trip."""
+        self._drive(self._driver.execute, sql)
+
+    def _fetching(self, sql: str, arguments: list[object]) -> Any:
+        return self._driver.fetch(sql, *arguments)
 
     def _connect(self) -> None:
         super()._connect()
@@ -153,9 +162,6 @@ class PostgresTransaction(Transaction):
             f"SET LOCAL tcp_user_timeout = {hold};"
             f"SELECT pg_advisory_xact_lock({number})"
         )
-
-    def _send(self, driver: Any, sql: str) -> Any:
-        return driver.execute(sql)
 
     def _watch(self) -> asyncio.TimerHandle:
         """Hang up on a server that has gone silent, which fails the statement that waits for it."""

@@ -2,10 +2,11 @@
 
 import os
 import re
+import sqlite3
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from sqlalchemy import URL, make_url
+from sqlalchemy import URL, event, make_url
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from actant.errors import DefinitionError, MissingExtraError
@@ -48,6 +49,9 @@ def create_engine(address: str | os.PathLike[str], connections: int, wait: float
         if error.name != "asyncpg":
             raise
         raise MissingExtraError("a PostgreSQL database", "postgres") from None
+    if engine.name == "sqlite":
+        # When aiosqlite cannot open a file, its thread may outlive the event loop and print a traceback.
+        event.listen(engine.sync_engine, "do_connect", lambda *_: sqlite3.connect(name).close())
     return engine, name
 
 
