@@ -1,0 +1,1 @@
+"""How each provider writes answers, streams and errors."""
