@@ -3,7 +3,7 @@
 import asyncio
 import reprlib
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -24,6 +24,9 @@ from actant_testing.reports.timeline import Moment, MomentKind
 WORKER_LOST = "ActantWorkerLost"
 HEARTBEAT_LOST = "ActantHeartbeatLost"
 
+_LANE_WIDTH = 28
+_SIBLING_GRACE_SECONDS = 2.0
+
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
 
@@ -41,6 +44,8 @@ class _Attempt:
     name: str
     policy: RetryPolicy
     lost: bool = False
+    parked: bool = False
+    """Lost, and waiting for its siblings before the server is told."""
 
     def point(self, side: str) -> str:
         retry = f" attempt {self.info.attempt}" if self.info.attempt > 1 else ""
@@ -69,9 +74,12 @@ class Crashes(Interceptor):
         self.endless: Broken | None = None
         self.last_errors: dict[str, str] = {}
         """The activities whose latest attempt raised."""
+        self.retrying: dict[str, Broken] = {}
+        """Those of them that have raised before and have no limit."""
         self.in_flight: set[_Attempt] = set()
         self.idle = asyncio.Event()
         self.idle.set()
+        self._all_parked = asyncio.Event()
         self._target, self._clock, self._names, self._max_attempts = target, clock, names, max_attempts
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
@@ -80,6 +88,7 @@ class Crashes(Interceptor):
     async def attempt(self, body: Callable[[], Awaitable[Any]], arguments: str) -> Any:
         info = activity.info()
         scheduled = self._names.activity(info.workflow_run_id or "", info.activity_id)
+        scheduled.delivered = True
         attempt = _Attempt(info, scheduled.name, scheduled.policy)
         if info.attempt > self._max_attempts and scheduled.unlimited:
             error = self.last_errors.get(attempt.name, "")
@@ -93,11 +102,14 @@ class Crashes(Interceptor):
             suspect = scheduled.ran and self.last_errors.pop(attempt.name, None) is None
             text = f"{'runs again' if scheduled.ran else 'runs'}: {scheduled.summary or arguments}"
             scheduled.ran = True
+            self.retrying.pop(attempt.name, None)
             await self._note("step", attempt.name, text.removesuffix(": "), suspect)
             try:
                 result = await body()
             except Exception as error:
                 self.last_errors[attempt.name] = describe(error)
+                if scheduled.unlimited and info.attempt > 1:
+                    self.retrying[attempt.name] = endless_retry(attempt.name, info.attempt, describe(error))
                 await self._finish(attempt, "result", f"raises {describe(error)}")
                 raise
             await self._finish(attempt, "effect", f"returns {_brief.repr(result)}")
@@ -111,8 +123,26 @@ class Crashes(Interceptor):
             yield
         finally:
             self.in_flight.discard(attempt)
+            self._release_parked()
             if not self.in_flight:
                 self.idle.set()
+
+    def _release_parked(self) -> None:
+        parked = self.in_flight and all(attempt.parked for attempt in self.in_flight)
+        if parked and self._names.all_delivered():
+            self._all_parked.set()
+
+    async def _park(self, attempt: _Attempt) -> bool:
+        """Let siblings end first, as they would before a real timeout. False if one goes on running.
+
+        Otherwise the loss could close the workflow over their heads, which stops the server's clock for good.
+        """
+        attempt.parked = True
+        self._release_parked()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._all_parked.wait(), _SIBLING_GRACE_SECONDS)
+            return True
+        return all(other.parked for other in self.in_flight)
 
     def _crashes_at(self, point: str) -> bool:
         fires = point == self._target and point not in self.points
@@ -139,12 +169,15 @@ class Crashes(Interceptor):
             filter(None, (info.heartbeat_timeout, info.start_to_close_timeout)), default=timedelta()
         )
         delay = timeout + attempt.backoff()
-        retry_at = await self._clock.now() + delay.total_seconds()
-        retried = attempt.may_retry_at(retry_at)
+        clock_is_free = await self._park(attempt)
+        now = await self._clock.now()
+        retried = attempt.may_retry_at(now + delay.total_seconds())
+        if not clock_is_free:  # the wait would pass in real time
+            delay = timedelta(milliseconds=1)
         fate = f"retries it in {format_seconds(delay.total_seconds())}" if retried else "may not retry it"
         await self._note("fault", attempt.name, f"is lost; Temporal {fate}")
         if retried:
-            self._clock.head_for(retry_at)
+            self._clock.head_for(now + delay.total_seconds())
         return ApplicationError(
             "the worker crashed",
             type=HEARTBEAT_LOST if timeout == info.heartbeat_timeout else WORKER_LOST,
@@ -153,6 +186,8 @@ class Crashes(Interceptor):
         )
 
     async def _note(self, kind: MomentKind, lane: str, text: str, suspect: bool = False) -> None:
+        if len(lane) > _LANE_WIDTH:  # frameworks make long names that differ at the end
+            lane = "..." + lane[3 - _LANE_WIDTH :]
         self.moments.append(Moment(await self._clock.now(), kind, lane, text, suspect))
 
 

@@ -1,20 +1,25 @@
 """Reads the histories of a case: what happened, what is outstanding and what can never end."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client, WorkflowHistory
 
 from actant.durations import format_seconds
+from actant_testing.errors import SetupError
 from actant_testing.foreign.crashes import WORKER_LOST, endless_retry
 from actant_testing.foreign.failures import Broken
 from actant_testing.foreign.names import Names
 from actant_testing.reports.timeline import Moment, MomentKind
 
 _ENDINGS = ("completed", "failed", "timed_out", "canceled", "terminated", "continued_as_new")
+_PATIENCE = timedelta(seconds=20)
 _DEADLOCK = "TMPRL1101"
 _TOLD: dict[str, tuple[MomentKind, str]] = {
     "workflow_execution_started": ("input", "starts"),
@@ -43,11 +48,31 @@ def is_closed(history: WorkflowHistory) -> bool:
 def is_busy(history: WorkflowHistory) -> bool:
     """Whether the run has work in hand, as opposed to waiting for a timer, a message or a child."""
     seen = Counter(_parts(event)[0] for event in history.events)
-    started = seen["activity_task_scheduled"] + seen["workflow_task_scheduled"]
-    ended = sum(seen[f"{task}_task_{end}"] for task in ("activity", "workflow") for end in _ENDINGS)
-    started += seen["start_child_workflow_execution_initiated"]
-    ended += seen["child_workflow_execution_started"] + seen["start_child_workflow_execution_failed"]
-    return started > ended and not is_closed(history)
+    starting = seen["start_child_workflow_execution_initiated"] - (
+        seen["child_workflow_execution_started"] + seen["start_child_workflow_execution_failed"]
+    )
+    return not is_closed(history) and any((starting, _open(history, "activity"), _open(history, "workflow")))
+
+
+def stops_the_clock(history: WorkflowHistory) -> bool:
+    """The server never releases the lock of an activity that outlives its workflow."""
+    return is_closed(history) and _open(history, "activity") > 0
+
+
+def _open(history: WorkflowHistory, task: str) -> int:
+    seen = Counter(_parts(event)[0] for event in history.events)
+    return seen[f"{task}_task_scheduled"] - sum(seen[f"{task}_task_{end}"] for end in _ENDINGS)
+
+
+def replayable(histories: Iterable[WorkflowHistory]) -> Iterator[WorkflowHistory]:
+    for history in histories:
+        events = history.events
+        if events[-1].workflow_execution_continued_as_new_event_attributes.backoff_start_interval.ByteSize():
+            # This server ends a retried or cron run with an event that the code did not ask for.
+            events = events[:-1]
+        # The replayer hangs on a history without a completed task.
+        if any(event.HasField("workflow_task_completed_event_attributes") for event in events):
+            yield WorkflowHistory(history.workflow_id, events)
 
 
 def moments(history: WorkflowHistory) -> Iterator[Moment]:
@@ -60,6 +85,22 @@ def moments(history: WorkflowHistory) -> Iterator[Moment]:
             yield Moment(
                 event.event_time.ToMilliseconds() / 1000, kind, lane, text.format(details, timer=timer)
             )
+
+
+def save(histories: Iterable[WorkflowHistory], folder: Path) -> None:
+    """One file a run, named after its workflow id."""
+    runs: Counter[str] = Counter()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for history in replayable(histories):
+            # This server leaves the id out, and workflow code may depend on it.
+            history.events[0].workflow_execution_started_event_attributes.workflow_id = history.workflow_id
+            stem = quote(history.workflow_id, safe="")[:200]
+            runs[stem] += 1
+            name = stem if runs[stem] == 1 else f"{stem}@{runs[stem]}"
+            (folder / f"{name}.json").write_text(history.to_json() + "\n", encoding="utf-8")
+    except OSError as error:
+        raise SetupError(f"cannot record histories in {folder}: {error}") from None
 
 
 class Histories:
@@ -77,7 +118,7 @@ class Histories:
             run = list(self._names.runs)[len(found)]
             if run not in self._last_read or not is_closed(self._last_read[run]):
                 handle = self._client.get_workflow_handle(run[0], run_id=run[1])
-                self._last_read[run] = await handle.fetch_history()
+                self._last_read[run] = await handle.fetch_history(rpc_timeout=_PATIENCE)
                 self._follow(self._last_read[run])
             found.append(self._last_read[run])
         return found
@@ -90,7 +131,9 @@ class Histories:
             if is_busy(history):
                 # An activity that is not registered, or cannot decode its input, never reaches interceptors.
                 handle = self._client.get_workflow_handle(history.workflow_id, run_id=history.run_id)
-                for pending in (await handle.describe()).raw_description.pending_activities:
+                for pending in (
+                    await handle.describe(rpc_timeout=_PATIENCE)
+                ).raw_description.pending_activities:
                     scheduled = self._names.activity(history.run_id, pending.activity_id)
                     if scheduled.unlimited and not scheduled.ran and pending.attempt > max_attempts:
                         raise endless_retry(scheduled.name, max_attempts, pending.last_failure.message)

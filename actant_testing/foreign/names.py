@@ -17,6 +17,7 @@ class Scheduled:
     """The time-skipping server does not pass it on to the activity."""
     unlimited: bool
     """Whether it may be retried for ever."""
+    delivered: bool = False
     ran: bool = False
 
 
@@ -52,6 +53,10 @@ class Names:
 
     def activity(self, run_id: str, activity_id: str) -> Scheduled:
         return self._activities[run_id, activity_id]
+
+    def all_delivered(self) -> bool:
+        with self._lock:
+            return all(scheduled.delivered for scheduled in self._activities.values())
 
     def _count(self, workflow_id: str, kind: str) -> str:
         name = self._prefixes.get(workflow_id, "") + kind

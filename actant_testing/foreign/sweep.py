@@ -1,9 +1,11 @@
 """The sweep: once without a crash, then once for each point that this reached."""
 
 import logging
+import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from temporalio import client, worker
@@ -15,6 +17,7 @@ from actant_testing.errors import SetupError
 from actant_testing.foreign.case import play
 from actant_testing.foreign.driver import WorkflowCase
 from actant_testing.foreign.failures import NO_CRASH, CaseFailure, SweepFailure
+from actant_testing.foreign.histories import save
 from actant_testing.foreign.subject import Subject
 
 T = TypeVar("T")
@@ -32,6 +35,7 @@ async def sweep_workflow(
     task_queue: str = "sweep",
     worker_options: Mapping[str, Any] | None = None,
     only: str | None = None,
+    record: str | Path | None = None,
     timeout: Duration = 30,
     max_attempts: int = 25,
 ) -> list[str]:
@@ -39,7 +43,8 @@ async def sweep_workflow(
 
     Each case calls `setup()`, then `drive(case)`, then `check` with what that returned, and replays the
     histories. `timeout` is a case's limit in real time. An activity that may be retried without limit
-    counts as endless after `max_attempts`. Raises `SweepFailure`, or `SetupError` for wrong arguments.
+    counts as endless after `max_attempts`. `record` is a folder in which a sweep that passes saves the
+    histories of the case without a crash. Raises `SweepFailure`, or `SetupError` for wrong arguments.
     """
     __tracebackhide__ = True
     try:
@@ -57,12 +62,12 @@ async def sweep_workflow(
             max_attempts=max_attempts,
         )
         with _quiet_sdk():
-            return await _sweep(subject, only)
+            return await _sweep(subject, only, record)
     except (SweepFailure, SetupError) as error:
         raise error.with_traceback(None) from None  # the text is the whole report
 
 
-async def _sweep(subject: Subject, only: str | None) -> list[str]:
+async def _sweep(subject: Subject, only: str | None, record: str | Path | None) -> list[str]:
     baseline = await play(subject, NO_CRASH)
     if baseline.failure:
         raise SweepFailure([baseline.failure])
@@ -79,6 +84,8 @@ async def _sweep(subject: Subject, only: str | None) -> list[str]:
             break
     if failures:
         raise SweepFailure(failures, len(played))
+    if record:
+        save(baseline.histories, Path(record))
     return played
 
 
@@ -109,6 +116,8 @@ def _quiet_sdk() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Cannot find activity to cancel")  # a race at shutdown
+            yield
     finally:
         logger.setLevel(level)

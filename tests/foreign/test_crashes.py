@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, TimeoutType
+from temporalio.exceptions import ActivityError, ChildWorkflowError, TimeoutType
 
 from tests.foreign.shop import MINUTE, ONCE, failing, flow_of, ledger, pay, run, start, sweep, verdicts
 
@@ -240,3 +240,51 @@ async def test_a_timeout_longer_than_the_longest_backoff_still_lets_a_timer_win_
     seen = []
     await sweep(flow_of(body), check=seen.append, only="before pay_once#1")
     assert seen == ["paid", "gave up"]
+
+
+async def test_a_retry_of_the_whole_workflow_is_followed_and_replays():
+    async def drive(case):
+        await case.client.execute_workflow(
+            "Order", id="order", task_queue=case.task_queue, retry_policy=RetryPolicy()
+        )
+
+    seen = []
+    flow = flow_of(lambda: run("pay", retry_policy=ONCE))
+    await sweep(flow, drive, check=lambda _: seen.append(len(ledger)), only="after pay#1")
+    assert seen == [1, 2]
+
+
+@workflow.defn
+class Pair:
+    @workflow.run
+    async def run(self) -> None:
+        await asyncio.gather(run("pay", "A", retry_policy=ONCE), run("dawdle", retry_policy=ONCE))
+
+
+async def test_a_loss_that_fails_a_child_with_a_sibling_running_does_not_stop_the_clock():
+    @activity.defn
+    async def dawdle(order: str) -> None:
+        await asyncio.sleep(0.2)
+
+    async def body():
+        try:
+            await workflow.execute_child_workflow(Pair.run)
+        except ChildWorkflowError:
+            await workflow.sleep(timedelta(days=1))
+            return "recovered"
+
+    seen, flow = [], flow_of(body)
+    await sweep(
+        flow, workflows=[flow, Pair], activities=[pay, dawdle], check=seen.append, only="before Pair#1/pay#1"
+    )
+    assert seen == [None, "recovered"]
+
+
+async def test_an_activity_that_holds_the_clock_does_not_stall_the_recovery_of_the_one_it_waits_for():
+    @activity.defn
+    async def monitor(order: str) -> None:
+        while not ledger:
+            await asyncio.sleep(0.01)
+
+    flow = flow_of(lambda: asyncio.gather(run("monitor"), run("pay")))
+    assert await sweep(flow, activities=[pay, monitor], only="before pay#1") == ["before pay#1"]

@@ -137,6 +137,8 @@ async def test_a_history_that_does_not_replay_is_named():
 
     failure = await only_failure(flow_of(body), check=lambda _: ledger.append("closed"))
     assert failure.kind == "does-not-replay"
+    assert "pay_once" in failure.message
+    assert "stack_trace" not in failure.message
 
 
 async def test_work_for_another_task_queue_is_named():

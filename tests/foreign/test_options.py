@@ -1,6 +1,8 @@
 """Plugins, converters, the sandbox and wrong arguments."""
 
 import dataclasses
+import json
+import socket
 
 import pytest
 from pydantic import BaseModel
@@ -36,6 +38,11 @@ SECRET = dataclasses.replace(
 )
 
 
+def keep_secret(converter):
+    assert converter.payload_codec is None, "like real plugins, this one cannot be applied twice"
+    return SECRET
+
+
 @activity.defn
 async def receipt(order: str) -> Receipt:
     return Receipt(order=order)
@@ -57,7 +64,7 @@ class Billing:
         {"data_converter": SECRET, "activities": [receipt]},
         {
             "plugins": [
-                SimplePlugin("all", data_converter=SECRET, workflows=[Billing], activities=[receipt])
+                SimplePlugin("all", data_converter=keep_secret, workflows=[Billing], activities=[receipt])
             ],
             "workflows": [],
             "activities": [],
@@ -69,6 +76,22 @@ async def test_the_client_the_worker_and_the_replay_share_the_users_converter(op
     seen = []
     await sweep(Billing, check=seen.append, only="after receipt#1", **options)
     assert seen == [Receipt(order="A1"), Receipt(order="TimeoutError")]
+
+
+async def test_record_saves_each_run_inside_the_folder_whatever_its_id(tmp_path):
+    async def drive(case):
+        for _ in range(2):
+            await case.client.execute_workflow("Order", id="../A1", task_queue=case.task_queue)
+
+    await sweep(flow_of(lambda: run("pay_once")), drive, only="no crash", record=tmp_path / "saved")
+    files = sorted(tmp_path.rglob("*.json"))
+    assert [file.relative_to(tmp_path).as_posix() for file in files] == [
+        "saved/..%2FA1.json",
+        "saved/..%2FA1@2.json",
+    ]
+    started = json.loads(files[0].read_text())["events"][0]["workflowExecutionStartedEventAttributes"]
+    assert started["workflowId"] == "../A1"
+    assert f"@{socket.gethostname()}" not in files[0].read_text()
 
 
 async def test_only_must_name_a_case():
