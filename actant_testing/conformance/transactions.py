@@ -109,9 +109,10 @@ class TransactionChecks:
 
     async def test_a_read_sees_one_moment(self, stores: Stores) -> None:
         async def keep_writing() -> None:
-            for _ in range(RACERS):
+            for pause in range(RACERS):
                 await probe.write(_count)
-                await asyncio.sleep(0)
+                for _ in range(pause):  # at an even pace, every write could fall between two reads
+                    await asyncio.sleep(0)
 
         probe = Probe(stores)
         writers = asyncio.gather(*(keep_writing() for _ in range(3)))
