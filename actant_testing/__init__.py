@@ -1,1 +1,55 @@
 """Breaks agents on purpose and checks what survives."""
+
+from typing import TYPE_CHECKING
+
+from actant.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from actant_testing.errors import HarnessFailure, SetupError
+    from actant_testing.fakes.model import ScriptedModel, Turn, call, say
+    from actant_testing.fakes.provider_server import ProviderServer
+    from actant_testing.fakes.tools import Outcome, fake, scripted_tool
+    from actant_testing.foreign import sweep_workflow
+    from actant_testing.harness import Harness
+    from actant_testing.harness_thread import HarnessThread
+    from actant_testing.record import Record, Violation
+    from actant_testing.scenarios import load_scenario, play
+    from actant_testing.transcripts import assert_valid_transcript, check_transcript
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "errors": "HarnessFailure SetupError",
+            "fakes.model": "ScriptedModel Turn call say",
+            "fakes.provider_server": "ProviderServer",
+            "fakes.tools": "Outcome fake scripted_tool",
+            "foreign": "sweep_workflow",
+            "harness": "Harness",
+            "harness_thread": "HarnessThread",
+            "record": "Record Violation",
+            "scenarios": "load_scenario play",
+            "transcripts": "assert_valid_transcript check_transcript",
+        },
+    )
+
+__all__ = [
+    "Harness",
+    "HarnessFailure",
+    "HarnessThread",
+    "Outcome",
+    "ProviderServer",
+    "Record",
+    "ScriptedModel",
+    "SetupError",
+    "Turn",
+    "Violation",
+    "assert_valid_transcript",
+    "call",
+    "check_transcript",
+    "fake",
+    "load_scenario",
+    "play",
+    "say",
+    "scripted_tool",
+    "sweep_workflow",
+]

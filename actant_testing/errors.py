@@ -1,4 +1,10 @@
-"""The two ways in which the harness says no."""
+"""The ways in which the harness says no."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from actant_testing.record import Violation
 
 
 class SetupError(Exception):
@@ -7,3 +13,11 @@ class SetupError(Exception):
 
 class HarnessFailure(AssertionError):
     """Something that should hold did not. The text is the whole report."""
+
+    def __init__(self, report: str, violations: "Sequence[Violation]" = ()) -> None:
+        super().__init__(report)
+        self.violations = list(violations)
+
+
+class EngineCannot(Exception):
+    """This engine cannot run this test faithfully. The test is skipped with the reason, and does not pass."""

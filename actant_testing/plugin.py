@@ -1,1 +1,125 @@
-"""The pytest plugin."""
+"""The pytest plugin. It imports the library only when a test uses it, so other suites pay nothing."""
+
+import asyncio
+import functools
+import inspect
+import os
+import re
+import shlex
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from actant_testing.engines import Engines
+    from actant_testing.harness import Harness
+
+_ENGINES = pytest.StashKey["Engines"]()
+_HARNESS = pytest.StashKey["Harness"]()
+_SNIFFED_BYTES = 1 << 20
+_STEPS = re.compile(rb"""(^|[{,]\s*)(\xef\xbb\xbf)?["']?steps["']?\s*:""", re.MULTILINE)
+_CAST = re.compile(rb"""\b(model|agent)["']?\s*:""")
+_SEND = re.compile(rb"""\bsend["']?\s*:""")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("actant")
+    engines = ("time-skipping", "sim", "server")
+    group.addoption("--actant-engine", choices=engines, help="The engine of harness tests and scenarios.")
+    parser.addini("actant_engine", "The engine when --actant-engine is not given.", default=engines[0])
+    parser.addini(
+        "actant_scenarios", "Patterns of files that are always collected as scenarios.", type="args"
+    )
+
+
+def engine_name(config: pytest.Config) -> str:
+    return str(config.getoption("--actant-engine") or config.getini("actant_engine"))
+
+
+def shared_engines(config: pytest.Config) -> "Engines":
+    from actant_testing.engines import Engines
+
+    return config.stash.setdefault(_ENGINES, Engines())
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    if engines := config.stash.get(_ENGINES, None):
+        asyncio.run(engines.close())
+
+
+@pytest.fixture
+def harness(request: pytest.FixtureRequest) -> Iterator["Harness"]:
+    """Runs agents, breaks them on request, and checks every invariant when the test ends."""
+    from actant_testing.harness import Harness
+
+    if not inspect.iscoroutinefunction(inspect.unwrap(request.function, stop=inspect.iscoroutinefunction)):
+        pytest.fail("a test that uses `harness` must be an `async def`", pytrace=False)
+    name = engine_name(request.config)
+    made = request.node.stash[_HARNESS] = Harness(name, engines=shared_engines(request.config))
+    path = os.path.relpath(request.node.path, request.config.invocation_params.dir)
+    test = shlex.quote(f"{path}::{request.node.nodeid.partition('::')[2]}")
+    made.repeat_command = f"pytest {test} --actant-engine {name}"
+    yield made
+    del request.node.stash[_HARNESS]
+    if not made.closed:  # a fixture opened a thread, and the test then never ran
+        del request.config.stash[_ENGINES]
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_pycollect_makeitem() -> Generator[None, Any, Any]:
+    """In pytest-asyncio's strict mode, asking for the harness counts as the asyncio mark."""
+    made = yield
+    for item in made if isinstance(made, list) else [made]:
+        if isinstance(item, pytest.Function) and "harness" in item.fixturenames:
+            fixtures = item._fixtureinfo.name2fixturedefs.get("harness", ())
+            ours = any(fixture.func.__module__ == __name__ for fixture in fixtures)
+            unclaimed = not (item.get_closest_marker("asyncio") or item.get_closest_marker("anyio"))
+            if ours and unclaimed and inspect.iscoroutinefunction(item.obj):
+                item.add_marker("asyncio")
+    return made
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Make the invariants part of the test itself, so that a violation is its failure and no teardown error."""
+    made = item.stash.get(_HARNESS, None)
+    if made is None or not isinstance(item, pytest.Function):
+        return (yield)
+    from actant_testing.pytest_items import run_checked
+
+    test = item.obj
+
+    @functools.wraps(test)
+    async def checked(*args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        await run_checked(made, shared_engines(item.config), lambda: test(*args, **kwargs))
+
+    item.obj = checked
+    try:
+        return (yield)
+    finally:
+        item.obj = test
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() in (".yaml", ".yml") and _is_scenario(file_path, parent):
+        from actant_testing.pytest_items import ScenarioFile
+
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+def _is_scenario(path: Path, parent: pytest.Collector) -> bool:
+    """Other projects keep other YAML among their tests, even in folders named scenarios, so look inside."""
+    if any(path.match(pattern) for pattern in parent.config.getini("actant_scenarios")):
+        return True
+    if "actant-failures" in path.parts and not parent.session.isinitpath(path):
+        return False
+    with path.open("rb") as stream:
+        head = stream.read(_SNIFFED_BYTES).replace(b"\0", b"")
+    # Two signs of three suffice where scenarios are expected, so that a misspelt key is an error, not silence.
+    signs = sum(bool(sign.search(head)) for sign in (_STEPS, _CAST, _SEND))
+    expected = "scenarios" in path.parts[-4:-1] or parent.session.isinitpath(path)
+    return signs == 3 or (expected and signs == 2 and bool(_SEND.search(head)))

@@ -130,13 +130,12 @@ class Thread:
 
     async def _resolve(self, call_id: str, resolution: Resolution, kind: WaitKind | None) -> ResolveOutcome:
         call = await self._find(call_id)
-        if call.wait is None or call.wait.child:
-            return ResolveOutcome.CONFLICT
-        if kind not in (None, call.wait.kind):
+        if call.wait and not call.wait.child and kind not in (None, call.wait.kind):
             fitting = "approve or reject" if call.wait.kind is WaitKind.APPROVAL else "answer or reject"
             raise DefinitionError(f"{call.name} waits for {call.wait.kind}: {fitting} it")
         outcome, call = await self._stores.write(call.thread, calls.offer_resolution, call_id, resolution)
-        if call.state is CallState.WAITING:  # for a loser too: the winner may have died before it signalled
+        # A loser signals too: the winner may have died before it could.
+        if call.state is CallState.WAITING and call.resolution:
             await self._courier.signal(call.thread, ResolutionSignal(call_id))
         return outcome
 

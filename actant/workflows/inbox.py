@@ -5,6 +5,7 @@ engine batches signals, and work that a crash made it forget is redone the same 
 """
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from actant.calls import RunOutcome
 from actant.identity import Sender, ThreadKey
@@ -15,18 +16,20 @@ from actant.workflows.steps import StartResult
 
 @dataclass(frozen=True, slots=True)
 class MessageSignal:
+    name: ClassVar[str] = "message"
     message_id: str
     sender: Sender
 
 
 @dataclass(frozen=True, slots=True)
 class ResolutionSignal:
+    name: ClassVar[str] = "resolution"
     call_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class CancelSignal:
-    pass
+    name: ClassVar[str] = "cancel"
 
 
 Signal = MessageSignal | ResolutionSignal | CancelSignal

@@ -61,6 +61,8 @@ async def resolve_parent(env: StepEnv, parent: ParentLink, run: RunResult) -> No
             f"The run of {run.thread.agent_id} ended {run.outcome}{cause}", reason=Reason.ERROR
         )
     stores = env.services.stores
-    _, call = await stores.write(parent.thread, calls.offer_resolution, parent.call_id, Resolution(result))
+    _, call = await stores.write(
+        parent.thread, calls.offer_resolution, parent.call_id, Resolution(result), run.thread
+    )
     if call.state is CallState.WAITING:
         await env.services.courier.signal(parent.thread, ResolutionSignal(call.id))

@@ -47,7 +47,7 @@ class TemporalCourier:
 
     async def deliver(self, thread: ThreadKey, signal: Signal) -> bool:
         """Returns whether there was a workflow to hear it."""
-        settings, name, data = self._settings, wire.SIGNAL_NAMES[type(signal)], wire.encode(signal)
+        settings, name, data = self._settings, signal.name, wire.encode(signal)
         address = workflow_id(thread, settings.id_prefix)
         try:
             if isinstance(signal, MessageSignal):

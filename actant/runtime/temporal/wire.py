@@ -7,17 +7,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from actant.content import JsonObject
-from actant.workflows.inbox import CancelSignal, MessageSignal, ResolutionSignal, Signal
 
 T = TypeVar("T")
 
 WORKFLOW_NAME = "AgentThreadWorkflow"
 STEP_FAILED = "StepFailedError"
-SIGNAL_NAMES: dict[type[Signal], str] = {
-    MessageSignal: "message",
-    ResolutionSignal: "resolution",
-    CancelSignal: "cancel",
-}
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

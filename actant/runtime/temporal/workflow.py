@@ -106,15 +106,15 @@ class AgentThreadWorkflow:
         if carried is not None:
             workflow.continue_as_new(wire.encode(carried))
 
-    @workflow.signal(name=wire.SIGNAL_NAMES[MessageSignal])
+    @workflow.signal(name=MessageSignal.name)
     def message(self, signal: JsonObject) -> None:
         self._loop.signal(wire.decode(MessageSignal, signal))
 
-    @workflow.signal(name=wire.SIGNAL_NAMES[ResolutionSignal])
+    @workflow.signal(name=ResolutionSignal.name)
     def resolution(self, signal: JsonObject) -> None:
         self._loop.signal(wire.decode(ResolutionSignal, signal))
 
-    @workflow.signal(name=wire.SIGNAL_NAMES[CancelSignal])
+    @workflow.signal(name=CancelSignal.name)
     def cancel(self, signal: JsonObject | None = None) -> None:
         self._loop.signal(CancelSignal())
 

@@ -5,11 +5,12 @@ from typing import Any
 
 from actant.calls import MOVES, CallState, Reason
 from actant.errors import InfrastructureError, StoreConflictError
+from actant.identity import ThreadKey
 from actant.limits import MAX_BODY_STARTS
 from actant.messages import ToolResult
 from actant.runtime.stores.protocols import Rows
 from actant.runtime.stores.records import Attempt, CallRecord, Resolution, ResolveOutcome, ReversalState, Wait
-from actant.runtime.stores.rules.lookup import get_call
+from actant.runtime.stores.rules.lookup import get_call, get_thread
 
 EXPIRED = ToolResult("No answer came before the wait expired.", reason=Reason.EXPIRED)
 INTERRUPTED = ToolResult(
@@ -43,9 +44,16 @@ def admit_call(rows: Rows, call_id: str, verdict: Wait | ToolResult | None) -> C
     return end(rows, call, verdict) if verdict else put(rows, replace(call, admitted=True))
 
 
-def offer_resolution(rows: Rows, call_id: str, resolution: Resolution) -> tuple[ResolveOutcome, CallRecord]:
-    """The first resolution wins. It takes effect when `apply_resolution` runs in a step."""
+def offer_resolution(
+    rows: Rows, call_id: str, resolution: Resolution, child: ThreadKey | None = None
+) -> tuple[ResolveOutcome, CallRecord]:
+    """The first resolution wins. It takes effect when `apply_resolution` runs in a step.
+
+    A subagent's wait is resolved by that `child` alone, and a person's by no child.
+    """
     call = get_call(rows, call_id)
+    if call.wait is None or call.wait.child != child:
+        return ResolveOutcome.CONFLICT, call
     if call.resolution is not None:
         same = _gist(call.resolution) == _gist(resolution)
         return (ResolveOutcome.DUPLICATE if same else ResolveOutcome.CONFLICT), call
@@ -112,6 +120,8 @@ def finish_call(rows: Rows, call_id: str, result: ToolResult) -> CallRecord:
         return call
     reversal = call.reversal
     if reversal and reversal.claim and result.reason is None:
+        thread = get_thread(rows)
+        rows.put_thread(replace(thread, undone=tuple(each for each in thread.undone if each != call_id)))
         reversal = replace(
             reversal, state=ReversalState.UNKNOWN, detail="the tool finished after its undo began"
         )

@@ -67,6 +67,10 @@ def stop_run(
         if inbound.run_id not in (None, run_id) and (other := rows.run(inbound.run_id or "")) is not None
         if other.opened_by == inbound.id
     ]
+    left_open = get_thread(rows).open_run
+    if left_open not in (None, run_id, *overtaken) and not all(inbound.delivered for inbound in swept):
+        # Only a terminated workflow leaves one. Messages must not land among its calls and their results.
+        overtaken.append(_fence(rows, get_run(rows, left_open or ""), RunOutcome.CANCELLED, None).id)
     inbox.deliver(rows, swept, run_id)
     length = get_thread(rows).length
     if run is None or not run.stopping:

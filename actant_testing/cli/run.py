@@ -1,0 +1,78 @@
+"""`actant-test run`: plays scenario files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from actant.terminal import printable
+from actant_testing.cli import options
+
+if TYPE_CHECKING:
+    from actant_testing.scenarios import Played, Scenario
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@options.engine_option("time-skipping")
+@click.option("--timeline", is_flag=True, help="Print the timeline of scenarios that pass, too.")
+@options.json_option
+@options.junit_option
+@options.html_option
+def command(
+    paths: Sequence[Path], engine: str, timeline: bool, as_json: bool, junit: Path | None, html: Path | None
+) -> None:
+    """Play scenario files and folders, checking every invariant.
+
+    \b
+    Example:
+      actant-test run scenarios/ --junit report.xml
+    """
+    import asyncio
+
+    from actant_testing.reports.console import say
+    from actant_testing.reports.junit import JUnitCase, write_junit
+
+    with options.only_json(as_json):
+        results = asyncio.run(_play_all(options.load_all(paths), engine, quiet=as_json, timeline=timeline))
+    failed, skipped = (
+        sum(bool(each.violations) for each in results),
+        sum(bool(each.skipped) for each in results),
+    )
+    passed = sum(each.ok for each in results)
+    ok = not failed and passed > 0
+    if junit:
+        cases = [
+            JUnitCase(r.name, r.file, r.seconds, r.report() if r.violations else None, r.skipped)
+            for r in results
+        ]
+        write_junit(junit, "actant-test run", cases)
+    if as_json:
+        click.echo(json.dumps({"ok": ok, "scenarios": [each.to_dict() for each in results]}))
+    else:
+        say(f"\n{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+    raise SystemExit(0 if ok else 1)
+
+
+async def _play_all(
+    scenarios: "Sequence[Scenario]", engine: str, *, quiet: bool, timeline: bool
+) -> "list[Played]":
+    from actant_testing.engines import Engines
+    from actant_testing.reports.console import progress, say
+    from actant_testing.scenarios import play
+
+    results: list[Played] = []
+    async with Engines() as engines:
+        with progress() as advance:
+            for scenario in scenarios:
+                advance(scenario.name, len(results), len(scenarios))
+                results.append(played := await play(scenario, engine, engines=engines))
+                if quiet:
+                    continue
+                verdict = "PASS" if played.ok else "FAIL" if played.violations else "SKIP"
+                say(printable(f"{played.name} ({played.skipped or f'{played.seconds:.2f} s'})"), verdict)
+                if played.violations or timeline:
+                    say(f"\n{played.report()}\n")
+    return results

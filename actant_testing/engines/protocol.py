@@ -1,0 +1,76 @@
+"""What the world needs of an engine that it drives in lock step.
+
+Every method returns only when the engine has done all that it can do by itself. Nothing then races, and so a
+scenario and its seed give the same order of events on every such engine.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from actant.identity import ThreadKey
+from actant.workflows.inbox import Signal
+from actant.workflows.steps import Step, StepInput
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """One attempt that the engine wants made."""
+
+    step: Step[Any, Any]
+    payload: StepInput
+    thread: ThreadKey
+    seq: int
+    local: bool
+    """Bookkeeping: its result counts only once the workflow task that it belongs to has been completed."""
+    number: int = 1
+    cancel_requested: bool = False
+
+
+@dataclass(slots=True)
+class Findings:
+    open_workflows: list[ThreadKey]
+    replay_errors: list[str]
+    histories: list[Any]
+
+
+class EngineFailure(Exception):
+    """The workflow broke, or the engine stopped answering."""
+
+    def __init__(self, message: str, invariant: str = "settles") -> None:
+        super().__init__(message)
+        self.invariant = invariant
+
+
+class LockStepEngine(Protocol):
+    name: str
+    now: float
+    """Virtual seconds."""
+    arrivals: list[Task]
+    """The world empties it."""
+
+    async def signal(self, thread: ThreadKey, signal: Signal) -> None: ...
+
+    def is_deciding(self, thread: ThreadKey) -> bool:
+        """Whether a workflow task is in flight. Only its own bookkeeping is reported meanwhile."""
+        ...
+
+    async def report(self, task: Task, outcome: object) -> None:
+        """A result, a `StepFailedError`, or any other exception for an attempt that should be made again."""
+        ...
+
+    async def lose(self, tasks: Sequence[Task], *, crash: bool) -> None:
+        """These will never report. Losing bookkeeping loses its workflow task; a crash, all workflows' memory."""
+        ...
+
+    def timers(self) -> list[tuple[float, ThreadKey]]:
+        """When each workflow timer is due."""
+        ...
+
+    async def skip_to(self, time: float) -> None:
+        """No timer is due before `time`."""
+        ...
+
+    async def findings(self) -> Findings: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,184 @@
+"""Tools, policies and gates whose behaviour is written down beforehand."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from actant.content import JsonObject
+from actant.durations import Duration, to_seconds
+from actant.importing import nearest
+from actant.limits import DEFAULT_TIMEOUT_SECONDS
+from actant.messages import Media, ToolResult
+from actant.runtime.hooks import TurnRequest
+from actant.tools.admission import AdmissionRequest, Allow, Decision, Deny
+from actant.tools.context import ToolContext
+from actant.tools.definition import Tool
+from actant.tools.signature import Arguments
+from actant.workflows import ActivityContext
+from actant_testing.errors import SetupError
+
+if TYPE_CHECKING:
+    from faker import Faker
+
+
+class Instant:
+    """Marks a fake that never touches the outside world, so that the harness need not leave virtual time."""
+
+
+class ScriptedError(Exception):
+    """What a tool scripted with `raises` raises."""
+
+
+@cache
+def _faker() -> "Faker":
+    from faker import Faker
+
+    return Faker()
+
+
+@cache
+def faker_providers() -> list[str]:
+    return sorted(
+        {
+            name
+            for provider in _faker().providers
+            for name in dir(provider)
+            if name[0] != "_" and callable(getattr(provider, name))
+        }
+    )
+
+
+def fake(provider: str, seed: int | str = 0) -> Any:
+    """A Faker provider's value. The same seed always gives the same value."""
+    if provider not in faker_providers():
+        raise SetupError(f"Faker has no provider '{provider}'{nearest(provider, faker_providers())}")
+    _faker().seed_instance(f"{provider}/{seed}")
+    method = getattr(_faker(), provider)
+    return method(**_fixed_span(method))
+
+
+def _fixed_span(method: Any) -> dict[str, Any]:
+    """Faker's dates end at the present by default, and would differ from one run to the next."""
+    ends = {
+        "end_datetime": datetime(2025, 1, 1),
+        "start_date": datetime(2000, 1, 1),
+        "end_date": datetime(2025, 1, 1),
+    }
+    wanted = inspect.signature(method).parameters
+    relative = any(word in method.__name__ for word in ("past", "future"))
+    return {} if relative else {name: value for name, value in ends.items() if name in wanted}
+
+
+def filler(size: int) -> str:
+    return "x" * size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    returns: object = "ok"
+    raises: str | None = None
+    fake: str | None = None
+    bytes: int | None = None
+    media: Sequence[Media] = ()
+    hold: bool = False
+
+
+@dataclass
+class ScriptedBody:
+    name: str
+    outcomes: Sequence[Outcome]
+    seed: int = 0
+    _calls: dict[str, int] = field(default_factory=dict)
+
+    def outcome(self, ordinal: int) -> Outcome:
+        return self.outcomes[min(ordinal, len(self.outcomes) - 1)]
+
+    def play(self, ordinal: int) -> object:
+        outcome = self.outcome(ordinal)
+        if outcome.raises is not None:
+            raise ScriptedError(outcome.raises)
+        value = outcome.returns if outcome.bytes is None else filler(outcome.bytes)
+        if outcome.fake is not None:
+            value = fake(outcome.fake, f"{self.seed}/{self.name}/{ordinal}")
+        return ToolResult(str(value), tuple(outcome.media)) if outcome.media else value
+
+    async def __call__(self, arguments: JsonObject, context: ToolContext) -> object:
+        """Outside the harness, calls count in the order in which they start."""
+        return self.play(self._calls.setdefault(context.call_id, len(self._calls)))
+
+
+@dataclass(frozen=True)
+class ScriptedPolicy(Instant):
+    deny: str | None = None
+    scope: str | None = None
+    grant: str | None = None
+
+    async def __call__(self, request: AdmissionRequest) -> Decision:
+        if self.deny is not None:
+            return Deny(self.deny)
+        if self.scope is not None and self.scope not in request.context.scopes:
+            return Deny(f"This needs the scope {self.scope}.")
+        return Allow(waive_approval=self.grant is not None and self.grant == request.context.grant_id)
+
+
+@dataclass
+class ScriptedGate(Instant):
+    """Refuses a thread's Nth turn in one run, however often that run asks. Subagents are left alone."""
+
+    refuse_turn: int
+    reason: str
+    agent_id: str
+    _refused: str | None = None
+
+    async def __call__(self, request: TurnRequest) -> str | None:
+        if request.thread_turn != self.refuse_turn or request.thread.agent_id != self.agent_id:
+            return None
+        self._refused = self._refused or request.context.run_id
+        return self.reason if self._refused == request.context.run_id else None
+
+
+class ScriptedMedia(Instant):
+    """Resolves every reference to a few bytes made from its address."""
+
+    async def __call__(self, media: Media, context: ActivityContext) -> bytes:
+        return f"content of {media.uri}".encode()
+
+
+@lru_cache(maxsize=1024)
+def scripted_arguments(params: tuple[tuple[str, type], ...]) -> Arguments:
+    return Arguments("scripted", {name: (kind, ...) for name, kind in params})
+
+
+def scripted_tool(
+    name: str,
+    *outcomes: Outcome,
+    params: Mapping[str, type] | None = None,
+    undo: Outcome | None = None,
+    timeout: Duration = DEFAULT_TIMEOUT_SECONDS,
+    expires: Duration | None = None,
+    deny: str | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Tool:
+    """A tool with one outcome per call, of which the last repeats.
+
+    One outcome may be given by its keys instead, as in `scripted_tool("pay", returns="paid", approval="Pay?")`.
+    The other options are those of `@tool`.
+    """
+    single = {key: options.pop(key) for key in tuple(options) if key in Outcome.__dataclass_fields__}
+    if params is not None:
+        arguments = scripted_arguments(tuple(params.items()))
+        options |= {"parameters": arguments.schema, "validator": arguments}
+    if deny is not None:
+        options["admission"] = ScriptedPolicy(deny)
+    return Tool(
+        name=name,
+        body=ScriptedBody(name, outcomes or [Outcome(**single)], seed),
+        undo=ScriptedBody(name, [undo], seed) if undo else None,
+        timeout=to_seconds(timeout),
+        expires=None if expires is None else to_seconds(expires),
+        **options,
+    )

@@ -1,0 +1,115 @@
+"""Faults that wait for their moment."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict, get_args
+
+from actant.importing import nearest
+from actant.workflows.steps import STEPS
+from actant_testing.errors import SetupError
+from actant_testing.faults import spots
+from actant_testing.record import AttemptSeen
+
+FaultKind = Literal["crash", "store_error", "pause", "cancel"]
+At = Literal["start", "effect", "end"]
+Wake = Literal["settled", "retry", "end"]
+
+_CALL_STEPS = ("admit_tool", "execute_tool", "resolve_tool", "compensate_tool")
+
+
+class Narrowing(TypedDict, total=False):
+    point: str
+    at: At
+    call: str
+    turn: int
+    agent: str
+    times: int
+    wake: Wake
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    """Strikes at a named step, or at one exact point that a sweep found."""
+
+    kind: FaultKind
+    step: str | None = None
+    point: str | None = None
+    at: At | None = None
+    call: str | None = None
+    turn: int | None = None
+    agent: str | None = None
+    times: int = 1
+    wake: Wake = "settled"
+    """When a paused attempt goes on: once all else has settled, alongside its retry, or when the test ends."""
+
+    def __post_init__(self) -> None:
+        if self.step is None and self.point is None:
+            raise SetupError("a fault needs a step or a point")
+        if self.step is not None and self.step not in STEPS:
+            raise SetupError(f"there is no step '{self.step}'{nearest(self.step, STEPS)}")
+        for value, valid in ((self.at, get_args(At)), (self.wake, get_args(Wake))):
+            if value is not None and value not in valid:
+                raise SetupError(f"'{value}' is not a moment{nearest(value, valid)}")
+        if self.times < 1 or (self.turn is not None and self.turn < 1):
+            raise SetupError("a fault's times and turn count from 1")
+        if self.call is not None and self.step is not None and self.step not in _CALL_STEPS:
+            raise SetupError(f"{self.step} does not belong to one call; narrow it with turn")
+        if self.kind == "store_error" and self.point is not None and not spots.can_fail(self.point):
+            raise SetupError(f"{self.point} is no store access, so no store error can happen there")
+
+    def __str__(self) -> str:
+        narrowing = {"at": self.at, "call": self.call, "turn": self.turn, "agent": self.agent}
+        details = "".join(f", {key}: {value}" for key, value in narrowing.items() if value is not None)
+        return f"{self.kind} at {self.point or self.step}{details}"
+
+    def is_due(self, point: str, spot: str, attempt: AttemptSeen, names: Sequence[str], wrote: bool) -> bool:
+        if self.point is not None:
+            return point == self.point or (self.times > 1 and re.sub(r"#\d+$", "", point) == self.point)
+        return (
+            attempt.step == self.step
+            and self._is_spot(spot, attempt.step, wrote)
+            and self.turn in (None, attempt.turn)
+            and self.agent in (None, attempt.thread.agent_id)
+            and (self.call is None or self.call in names)
+        )
+
+    def _is_spot(self, spot: str, step: str, wrote: bool) -> bool:
+        if self.kind == "store_error":
+            # At `end` the write lands and its acknowledgement is lost.
+            return spot.startswith("write:") and spot.endswith("/after" if self.at == "end" else "/before")
+        if self.at != "effect":
+            return spot == (self.at or spots.START)
+        if step in spots.EFFECTS:
+            return spot in spots.EFFECTS[step]
+        return not wrote and spots.is_first_half_of_write(spot)
+
+
+class FaultPlan:
+    def __init__(self) -> None:
+        self._armed: list[tuple[Fault, int]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._armed)
+
+    def arm(self, fault: Fault) -> None:
+        self._armed.append((fault, fault.times))
+
+    def take(
+        self, point: str, spot: str, attempt: AttemptSeen, names: Sequence[str], wrote: bool
+    ) -> list[Fault]:
+        """The faults that strike here: at most one of each kind, and never both a crash and a pause."""
+        struck: dict[str, Fault] = {}
+        for index, (fault, left) in enumerate(self._armed):
+            slot = "crash" if fault.kind == "pause" else fault.kind
+            if slot not in struck and fault.is_due(point, spot, attempt, names, wrote):
+                struck[slot] = fault
+                self._armed[index] = (fault, left - 1)
+        if struck:
+            self._armed = [armed for armed in self._armed if armed[1]]
+        return list(struck.values())
+
+    def disarm(self) -> list[tuple[Fault, int]]:
+        """Stop all faults. Returns those that had more times to go, and how many."""
+        left, self._armed = self._armed, []
+        return left

@@ -1,0 +1,33 @@
+"""The places inside an attempt where a fault can strike.
+
+A point's id is `ATTEMPT/SPOT`, with `#N` from the second time it is reached: for instance
+`execute_tool:1.2/write:claim_call/after` is in the second call of the thread's first turn.
+"""
+
+START = "start"
+END = "end"
+MODEL_BEFORE = "model/before"
+MODEL_AFTER = "model/after"
+BODY_BEFORE = "body/before"
+BODY_AFTER = "body/after"
+MESSAGE_AFTER = "signal:message/after"
+
+# Steps whose effect is not a write to the stores. For the others, `at: effect` is just before their first write.
+EFFECTS = {
+    "run_turn": (MODEL_AFTER,),
+    "execute_tool": (BODY_AFTER, MESSAGE_AFTER),
+    "compensate_tool": (BODY_AFTER,),
+}
+
+
+def is_first_half_of_write(spot: str) -> bool:
+    return spot.startswith("write:") and spot.endswith("/before")
+
+
+def can_fail(point: str) -> bool:
+    """Whether a dropped connection makes sense at a point: it is a store access or a signal."""
+    return "/write:" in point or "/read:" in point or "/signal:" in point
+
+
+def is_read(point: str) -> bool:
+    return "/read:" in point

@@ -1,0 +1,315 @@
+"""`Harness`: the Python vocabulary of a test. Scenario files are played through it too."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, Unpack
+
+from actant.agents import Agent, with_subagents
+from actant.durations import Duration, format_seconds, to_seconds
+from actant.errors import NotFoundError
+from actant.identity import ThreadKey
+from actant.importing import nearest
+from actant.limits import ROTATE_AFTER_STEPS
+from actant.providers import ModelProvider
+from actant.runtime.activities import Services
+from actant.runtime.events import EventHub
+from actant.runtime.hooks import Hooks
+from actant.runtime.stores import MemoryStores, queries
+from actant.runtime.threads import Thread
+from actant.tools.definition import Tool
+from actant_testing import invariants
+from actant_testing.engines import Engines
+from actant_testing.engines.protocol import EngineFailure
+from actant_testing.errors import HarnessFailure, SetupError
+from actant_testing.expectations import ThreadView
+from actant_testing.faults import Fault, FaultKind, Narrowing
+from actant_testing.harness_thread import HarnessThread
+from actant_testing.record import Record, Violation
+from actant_testing.reports.failure import format_failure
+from actant_testing.world.guard import forbid_real_providers
+from actant_testing.world.holds import Holds
+from actant_testing.world.ports import ObservedStores, WorkerPorts
+from actant_testing.world.probes import Probes
+from actant_testing.world.world import World
+
+Invariant = Callable[[Record], object]
+
+
+class _Later:
+    """Lets a plain method be awaited as well."""
+
+    def __init__(self, action: Callable[[], Awaitable[None]]) -> None:
+        self._action = action
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._action().__await__()
+
+
+class Harness:
+    """Under pytest, use the `harness` fixture. Elsewhere, `async with Harness()` checks the invariants at its end.
+
+    `seed` orders concurrent events; with 0 they go oldest first. `patience` is how many real seconds a tool or
+    the engine may take over one move. Set any option before the first `thread`.
+    """
+
+    def __init__(
+        self,
+        engine: str = "time-skipping",
+        *,
+        seed: int = 0,
+        rotate_after: int = ROTATE_AFTER_STEPS,
+        patience: float = 30.0,
+        engines: Engines | None = None,
+    ) -> None:
+        self.engine, self.seed, self.rotate_after, self.patience = engine, seed, rotate_after, patience
+        self.allow_real_model = False
+        self.invariants: list[Invariant] = []
+        """The test's own: each gets the record and raises `AssertionError`."""
+        self.lenient = False
+        """For searches: a script may run out, and an action that no longer applies is skipped."""
+        self.check_expectations = True
+        self.repeat_command = ""
+        self.holds = Holds()
+        self._engines, self._owns_engines = engines or Engines(), engines is None
+        self._faults: list[Fault] = []
+        self._world: World | None = None
+        self._stores = MemoryStores()
+        self._hubs: dict[ThreadKey, EventHub] = {}
+        self._published = 0
+        self._together = 0
+        self._broken = False
+        self._finished = False
+        self._cleanup = contextlib.ExitStack()
+
+    @property
+    def world(self) -> World:
+        if self._world is None:
+            raise SetupError("start with `thread = await harness.thread(agent, model=...)`")
+        return self._world
+
+    @property
+    def closed(self) -> bool:
+        return self._world is None or self._world.closed
+
+    @property
+    def record(self) -> Record:
+        return self._world.observer.record if self._world else Record(self.engine)
+
+    async def thread(
+        self,
+        agent: Agent,
+        *,
+        model: ModelProvider | None = None,
+        models: Mapping[str, ModelProvider] | None = None,
+        tools: Sequence[Tool] = (),
+        hooks: Hooks | None = None,
+        tenant: str = "test",
+        thread_id: str | None = None,
+        allow_real_model: bool = False,
+    ) -> HarnessThread:
+        """Open a thread of `agent`, whose model is replaced by `model` and whose subagents' by `models`.
+
+        Each of `tools` replaces the agent's tool of that name, or is added.
+        """
+        if not isinstance(agent, Agent):
+            raise SetupError(f"a thread needs an Agent, not {agent!r}")
+        world = self._world or await self._start()
+        self.allow_real_model |= allow_real_model
+        key = ThreadKey(tenant, agent.id, thread_id or f"thread-{len(self._hubs) + 1}")
+        if key in self._hubs:
+            raise SetupError(f"this test already has the thread {key}")
+        if tools:
+            agent = replace(agent, tools=list({tool.name: tool for tool in (*agent.tools, *tools)}.values()))
+        family = _with_models(
+            with_subagents([agent]), {**(models or {}), **({agent.id: model} if model else {})}
+        )
+        probed = {name: self._probes.agent(member) for name, member in family.items()}
+
+        async def resolve(thread: ThreadKey) -> Agent:
+            if thread.agent_id not in probed:
+                raise NotFoundError(
+                    f"the test has no agent '{thread.agent_id}'; give the TaskTool the Agent itself"
+                )
+            return probed[thread.agent_id]
+
+        hooks, ports = hooks or Hooks(), WorkerPorts(self._stores, world)
+        world.services[key] = Services(ports, resolve, ports, ports, self._probes.hooks(hooks), ports)
+        hub = self._hubs[key] = EventHub(hooks.sink)
+        names = [tool.name for member in family.values() for tool in member.tools]
+        client = Thread(key, ObservedStores(self._stores, world.observer), world, hub)
+        return HarnessThread(self, client, ThreadView(key, world.observer.mirror, self.record, names))
+
+    def crash(self, step: str | None = None, **narrowing: Unpack[Narrowing]) -> Awaitable[None]:
+        """Kill the worker at a step or point when it comes; with neither, `await harness.crash()` kills it now."""
+        if step is None and not narrowing:
+            self.world.crash()
+            return _Later(self.settle)
+        self._arm("crash", step, narrowing)
+        return _Later(_nothing)
+
+    def store_error(self, step: str | None = None, **narrowing: Unpack[Narrowing]) -> None:
+        """The step's first store write fails as if the connection had dropped; `at="end"`, after it has landed."""
+        self._arm("store_error", step, narrowing)
+
+    def pause(self, step: str | None = None, **narrowing: Unpack[Narrowing]) -> None:
+        """The attempt stalls past its timeout and is retried, then wakes and goes on as a zombie."""
+        self._arm("pause", step, narrowing)
+
+    def cancel(self, step: str | None = None, **narrowing: Unpack[Narrowing]) -> None:
+        """The run is cancelled just as the attempt reaches this place."""
+        self._arm("cancel", step, narrowing)
+
+    def inject(self, fault: Fault) -> None:
+        if self._world is None:
+            self._faults.append(fault)
+        else:
+            self._world.observer.faults.arm(fault)
+
+    def hold(self, call: str) -> None:
+        """Bodies of this call or tool start and then block until `release`, ignoring cancellation."""
+        self.holds.wanted.add(call)
+
+    async def wait(self, duration: Duration) -> None:
+        seconds = to_seconds(duration)
+        async with self.acting():
+            await self.world.settle()
+            self.world.observer.incident("wait", format_seconds(seconds))
+            await self.world.wait(seconds)
+
+    async def settle(self) -> None:
+        async with self.acting():
+            pass
+
+    @contextlib.asynccontextmanager
+    async def together(self) -> AsyncIterator[None]:
+        """Issue several actions without letting the system settle between them."""
+        async with self.acting():
+            self._together += 1
+            try:
+                yield
+            finally:
+                self._together -= 1
+
+    @contextlib.asynccontextmanager
+    async def acting(self) -> AsyncIterator[None]:
+        """Surrounds each action: afterwards the system settles, and whatever is wrong with the test is raised."""
+        if self._finished or self._broken:
+            raise SetupError("this test has ended, or its engine has failed")
+        try:
+            yield
+            if not self._together:
+                await self.world.settle()
+        except EngineFailure as failure:
+            self._break(failure)
+        self._publish()
+        if self.record.problems:
+            raise self.failure([])
+
+    def failure(self, violations: Sequence[Violation]) -> HarnessFailure:
+        found = list(dict.fromkeys([*self.record.problems, *violations]))
+        return HarnessFailure(format_failure(found, self.record, self.repeat_command), found)
+
+    async def finish(self, *, complete: bool = True) -> list[Violation]:
+        """Let every zombie finish, then check every invariant. `complete`: the test ran to its end."""
+        if self._world is None:
+            return [
+                Violation("fault-never-fired", f"{fault} never fired: the test opened no thread")
+                for fault in self._faults
+            ]
+        if not self._finished:
+            self._finished = True
+            await self._wind_down(self._world, complete)
+        own = [] if self._broken else self.invariants
+        return list(
+            dict.fromkeys(
+                [*self.record.problems, *invariants.check(self.record, own, settled=not self._broken)]
+            )
+        )
+
+    async def close(self) -> None:
+        try:
+            if self._world is not None and not self._world.closed:
+                await self._world.close()
+                for hub in self._hubs.values():
+                    await hub.flush()
+        finally:
+            self._cleanup.close()
+            if self._owns_engines:
+                await self._engines.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None and (violations := await self.finish()):
+                raise self.failure(violations)
+        finally:
+            await self.close()
+
+    async def _start(self) -> World:
+        engine = await self._engines.open(self.engine, rotate_after=self.rotate_after, patience=self.patience)
+        world = self._world = World(engine, seed=self.seed, patience=self.patience)
+        self._probes = Probes(world, self.holds, self)
+        self._cleanup.enter_context(forbid_real_providers(self._probes.check_real_model))
+        for fault in self._faults:
+            world.observer.faults.arm(fault)
+        return world
+
+    def _arm(self, kind: FaultKind, step: str | None, narrowing: Narrowing) -> None:
+        for key in narrowing:
+            if key not in Narrowing.__annotations__:
+                raise SetupError(f"a fault has no option '{key}'{nearest(key, Narrowing.__annotations__)}")
+        self.inject(Fault(kind=kind, step=step, **narrowing))
+
+    def _break(self, failure: EngineFailure) -> None:
+        self._broken = True
+        self.world.observer.problem(failure.invariant, str(failure))
+
+    def _publish(self) -> None:
+        events = self.record.events
+        for event in events[self._published :]:
+            if hub := self._hubs.get(event.origin.root):
+                hub.post(event)
+        self._published = len(events)
+
+    async def _wind_down(self, world: World, complete: bool) -> None:
+        observer, record = world.observer, world.observer.record
+        try:
+            if not self._broken:
+                await world.settle()
+                await self._heal(world)
+                found = await world.engine.findings()
+                record.open_workflows, record.replay_errors = found.open_workflows, found.replay_errors
+                record.histories = found.histories
+        except EngineFailure as failure:
+            self._break(failure)
+        self._publish()
+        for fault, left in observer.faults.disarm():
+            if complete and not self._broken:
+                fired = (
+                    "never fired"
+                    if left == fault.times
+                    else f"fired {fault.times - left} of {fault.times} times"
+                )
+                observer.problem("fault-never-fired", f"the {fault} {fired}")
+        for key in dict.fromkeys([*self._hubs, *observer.mirror.threads]):
+            record.threads[key] = await self._stores.read(key, queries.thread_state)
+
+    async def _heal(self, world: World) -> None:
+        self._probes.winding_down = True
+        while world.wake("end") | self.holds.release_all():
+            await world.settle()
+
+
+def _with_models(family: dict[str, Agent], models: Mapping[str, ModelProvider]) -> dict[str, Agent]:
+    for name, model in models.items():
+        if name not in family:
+            raise SetupError(f"there is no subagent '{name}'{nearest(name, family)}")
+        family[name] = replace(family[name], model=model)
+    return family
+
+
+async def _nothing() -> None:
+    pass

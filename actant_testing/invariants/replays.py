@@ -1,0 +1,10 @@
+"""The history replays on a fresh worker."""
+
+from collections.abc import Iterator
+
+from actant_testing.invariants.facts import Facts, Finding
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    for error in facts.record.replay_errors:
+        yield error, None

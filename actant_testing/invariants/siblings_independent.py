@@ -1,0 +1,29 @@
+"""A waiting or slow call delays no sibling's start or approval request."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from actant_testing.invariants.facts import ENDED, Facts, Finding
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    """Whenever the system was at rest, no call may still have been waiting for its turn."""
+    rests = facts.record.rests
+    for call_id, versions in facts.versions.items():
+        for index, (since, call) in enumerate(versions):
+            if call.state != "requested" or (rest := bisect_right(rests, since)) == len(rests):
+                continue
+            if index + 1 < len(versions) and versions[index + 1][0] < rests[rest]:
+                continue
+            group = (
+                other
+                for other in facts.calls.values()
+                if (other.run_id, other.turn) == (call.run_id, call.turn)
+            )
+            for sibling in filter(None, (facts.call_at(other.id, rests[rest]) for other in group)):
+                if sibling.state not in (*ENDED, "requested"):
+                    yield (
+                        f"{facts.name(call_id)} did not start while {facts.name(sibling.id)} was {sibling.state}",
+                        call_id,
+                    )
+                    break

@@ -1,0 +1,85 @@
+"""Harness tests and scenario files as pytest runs them."""
+
+import asyncio
+import dataclasses
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from actant_testing.engines import Engines
+from actant_testing.errors import EngineCannot, HarnessFailure, SetupError
+from actant_testing.harness import Harness
+from actant_testing.plugin import engine_name, shared_engines
+from actant_testing.scenarios import Played, load_scenario, play
+
+
+async def run_checked(harness: Harness, engines: Engines, test: Callable[[], Awaitable[object]]) -> None:
+    __tracebackhide__ = True
+    report = skip = None
+    try:
+        report = await _judge(harness, test)
+    except SetupError as error:
+        report = f"error: {error}"
+    except EngineCannot as reason:
+        skip = str(reason)
+    finally:
+        await harness.close()
+        await engines.leave_loop()
+    if skip is not None:
+        pytest.skip(skip)
+    if report is not None:
+        pytest.fail(report, pytrace=False)
+
+
+async def _judge(harness: Harness, test: Callable[[], Awaitable[object]]) -> str | None:
+    __tracebackhide__ = True
+    try:
+        await test()
+    except HarnessFailure as failure:
+        if not failure.violations:
+            return str(failure)
+        complete = all(each.invariant == "expect" for each in failure.violations)
+        return str(harness.failure([*await harness.finish(complete=complete), *failure.violations]))
+    except AssertionError as error:
+        # The test's own assertion stays the failure. What the harness saw is added to it.
+        error.add_note(f"\n{harness.failure(await harness.finish())}")
+        raise
+    violations = await harness.finish()
+    return str(harness.failure(violations)) if violations else None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield ScenarioItem.from_parent(self, name=self.path.stem)
+
+
+class ScenarioItem(pytest.Item):
+    def runtest(self) -> None:
+        report: str | None
+        try:
+            played = asyncio.run(self._play())
+        except SetupError as error:
+            report = f"error: {error}"
+        else:
+            if played.skipped:
+                pytest.skip(played.skipped)
+            report = None if played.ok else played.report()
+        if report is not None:
+            pytest.fail(report, pytrace=False)
+
+    async def _play(self) -> Played:
+        engines = shared_engines(self.config)
+        try:
+            played = await play(load_scenario(self.path), engine_name(self.config), engines=engines)
+        finally:
+            await engines.leave_loop()
+        return dataclasses.replace(played, file=os.path.relpath(self.path, self.config.invocation_params.dir))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return super().repr_failure(excinfo, style="short")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"scenario {self.name}"

@@ -1,0 +1,185 @@
+"""The record of a run: all that the harness saw from outside. Invariants are functions of it.
+
+`at` orders observations; `time` is virtual seconds. `attempt` is an index into `Record.attempts`.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from actant.content import JsonObject, to_json_value
+from actant.identity import Sender, ThreadKey
+from actant.messages import Message
+from actant.providers import ModelRequest, ModelResponse
+from actant.runtime.events import Event
+from actant.runtime.stores.queries import ThreadState
+from actant.runtime.stores.records import CallRecord, Entry, RunRecord
+from actant.tools.context import ToolContext
+from actant.workflows import ActivityContext
+
+
+@dataclass(slots=True)
+class Seen:
+    at: int
+    time: float
+    thread: ThreadKey
+
+
+@dataclass(slots=True)
+class AttemptSeen(Seen):
+    step: str
+    label: str
+    number: int
+    worker: int
+    context: ActivityContext
+    turn: int | None
+    """The thread's turn, counted across runs."""
+    call_id: str | None
+    touched: list[ThreadKey] = field(default_factory=list)
+    """The threads whose rows it read or wrote."""
+    given_up_at: int | None = None
+    """When the engine stopped listening to it. From then on it is dead or a zombie."""
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class RequestSeen(Seen):
+    attempt: int
+    run_turn: int
+    request: ModelRequest
+    response: ModelResponse | None = None
+    error: str | None = None
+    scripted_failure: bool = False
+
+
+@dataclass(slots=True)
+class Effect(Seen):
+    """One start of a tool's body, or of its undo."""
+
+    attempt: int
+    tool: str
+    arguments: JsonObject
+    context: ToolContext
+    idempotent: bool = False
+    needs_approval: bool = False
+    reversible: bool | None = None
+    undo: bool = False
+    ended: tuple[int, float] | None = None
+    value: object = None
+    error: str | None = None
+
+    @property
+    def call_id(self) -> str:
+        return self.context.call_id
+
+    @property
+    def returned(self) -> bool:
+        return self.ended is not None and self.error is None
+
+
+@dataclass(slots=True)
+class PolicySeen(Seen):
+    attempt: int
+    call_id: str
+    decision: object
+
+
+@dataclass(slots=True)
+class Change(Seen):
+    """A row that a committed transaction put."""
+
+    attempt: int | None
+    row: Entry | CallRecord | RunRecord
+
+
+@dataclass(slots=True)
+class Sent(Seen):
+    message_id: str
+    message: Message
+    sender: Sender
+
+
+@dataclass(slots=True)
+class Resolved(Seen):
+    call_id: str
+    action: str
+    """`approve`, `reject` or `answer`."""
+    outcome: str
+    value: object = None
+
+
+@dataclass(slots=True)
+class Incident:
+    at: int
+    time: float
+    kind: str
+    """`crash`, `store_error`, `pause`, `wake`, `cancel`, `release`, `wait`, `timeout`, `mark` or `refused`."""
+    text: str = ""
+    attempt: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    invariant: str
+    message: str
+    call_id: str | None = None
+
+
+@dataclass(slots=True)
+class Record:
+    engine: str = ""
+    attempts: list[AttemptSeen] = field(default_factory=list)
+    requests: list[RequestSeen] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    undos: list[Effect] = field(default_factory=list)
+    policies: list[PolicySeen] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    sent: list[Sent] = field(default_factory=list)
+    resolutions: list[Resolved] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    points: list[str] = field(default_factory=list)
+    """Every fault point that was reached, in order."""
+    rests: list[int] = field(default_factory=list)
+    """The moments at which nothing more could happen without input."""
+    threads: dict[ThreadKey, ThreadState] = field(default_factory=dict)
+    """The stores' rows at the end. The first thread is the test's first."""
+    open_workflows: list[ThreadKey] = field(default_factory=list)
+    replay_errors: list[str] = field(default_factory=list)
+    problems: list[Violation] = field(default_factory=list)
+    """What went wrong with the test itself, such as a script that ran out."""
+    histories: list[Any] = field(default_factory=list)
+    """On the Temporal engines, a `WorkflowHistory` for each execution, oldest first within a thread."""
+
+    @property
+    def transcript(self) -> list[JsonObject]:
+        """Of the first thread."""
+        return [message.to_dict() for state in list(self.threads.values())[:1] for message in state.messages]
+
+    @property
+    def runs(self) -> list[str]:
+        """The outcomes of the first thread's closed runs."""
+        return [
+            run.outcome.value
+            for state in list(self.threads.values())[:1]
+            for run in state.runs
+            if run.outcome
+        ]
+
+    @property
+    def calls(self) -> list[CallRecord]:
+        """Of every thread."""
+        return [call for state in self.threads.values() for call in state.calls]
+
+    @property
+    def executions(self) -> Counter[str]:
+        return Counter(effect.tool for effect in self.effects)
+
+    @property
+    def model_calls(self) -> int:
+        return len(self.requests)
+
+    def to_json(self) -> str:
+        """Everything but the histories. On `sim`, the same seed gives the same text."""
+        return json.dumps(to_json_value(replace(self, histories=[])))

@@ -1,0 +1,146 @@
+"""Tells the record of a run as one timeline."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from actant.content import to_text
+from actant.identity import ThreadKey
+from actant.runtime.stores.records import CallRecord, RunRecord
+from actant_testing.record import Effect, Incident, Record, RequestSeen, Violation
+from actant_testing.reports.timeline import Moment, MomentKind
+
+_Line = tuple[int, float, MomentKind, str, str, str | None]
+"""When, in order and in time; the kind, lane and text; the call that it concerns."""
+
+_INCIDENTS: dict[str, tuple[MomentKind, str]] = {
+    "crash": ("fault", "CRASH"),
+    "store_error": ("fault", "STORE ERROR"),
+    "pause": ("fault", "PAUSE past its timeout"),
+    "cancel": ("fault", "CANCEL"),
+    "wake": ("fault", "wakes"),
+    "timeout": ("time", "timed out"),
+    "mark": ("effect", "reached"),
+}
+
+
+def tell(record: Record, violations: Sequence[Violation] = ()) -> list[Moment]:
+    suspects = {violation.call_id for violation in violations if violation.call_id}
+    lines = sorted(_Story(record).lines(), key=lambda line: line[0])
+    return [
+        Moment(time, kind, lane, text, call_id in suspects and kind in ("effect", "result"))
+        for _, time, kind, lane, text, call_id in lines
+    ]
+
+
+class _Story:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._first = record.sent[0].thread if record.sent else None
+        calls = {change.row.id: change.row for change in record.changes if isinstance(change.row, CallRecord)}
+        names = {call.id: self._of(call.thread, call.provider_id or call.name) for call in calls.values()}
+        repeats, so_far = Counter(names.values()), Counter[str]()
+        self._lanes = {}
+        for call_id, name in names.items():
+            so_far[name] += 1
+            self._lanes[call_id] = name if repeats[name] == 1 else f"{name} #{so_far[name]}"
+
+    def _of(self, thread: ThreadKey, lane: str) -> str:
+        if thread == self._first:
+            return lane
+        return f"{thread.agent_id if thread.thread_id.startswith('sub_') else thread.thread_id}: {lane}"
+
+    def lines(self) -> Iterator[_Line]:
+        record = self._record
+        for sent in record.sent:
+            yield (
+                sent.at,
+                sent.time,
+                "input",
+                self._of(sent.thread, "user"),
+                f'sends "{sent.message.content[:300]}"',
+                None,
+            )
+        for each in record.resolutions:
+            text = f"{each.action} {self._lanes.get(each.call_id)}: {each.outcome}"
+            yield each.at, each.time, "input", "user", text, each.call_id
+        for seen in record.attempts:
+            text = seen.label + (f", attempt {seen.number}" if seen.number > 1 else "")
+            text += f" failed: {seen.error}" if seen.error else ""
+            yield seen.at, seen.time, "step", f"worker {seen.worker}", text, seen.call_id
+        for request in record.requests:
+            yield request.at, request.time, "model", self._of(request.thread, "model"), _answer(request), None
+        for effect in (*record.effects, *record.undos):
+            yield from self._effect(effect)
+        yield from map(self._incident, record.incidents)
+        yield from self._changes()
+
+    def _effect(self, effect: Effect) -> Iterator[_Line]:
+        lane, what = self._lanes.get(effect.call_id, effect.tool), "undo" if effect.undo else "body"
+        text = f"{what} starts: {effect.tool}({to_text(effect.arguments)[1:-1][:300]})"
+        yield effect.at, effect.time, "effect", lane, text, effect.call_id
+        if effect.ended:
+            end = f"raises {effect.error}" if effect.error else f"returns {to_text(effect.value)[:300]}"
+            yield *effect.ended, "effect", lane, f"{what} {end}", effect.call_id
+
+    def _incident(self, incident: Incident) -> _Line:
+        at, time, text = incident.at, incident.time, incident.text
+        attempt = None if incident.attempt is None else self._record.attempts[incident.attempt]
+        if incident.kind == "wait":
+            return at, time, "time", "clock", f"{text} pass", None
+        if attempt is None:
+            if incident.kind == "crash":
+                worker = sum(other.kind == "crash" and other.at <= at for other in self._record.incidents)
+                return at, time, "fault", f"worker {worker}", "CRASH", None
+            return at, time, "input", "user", f"{incident.kind} {self._lanes.get(text, text)}".strip(), None
+        kind, words = _INCIDENTS[incident.kind]
+        if kind != "fault":
+            return (
+                at,
+                time,
+                kind,
+                self._lanes.get(attempt.call_id or "", "model"),
+                f"{words} {text}".strip(),
+                None,
+            )
+        text = f"{words} at {text}" if text else f"{attempt.label} {words}"
+        return at, time, kind, f"worker {attempt.worker}", text, attempt.call_id
+
+    def _changes(self) -> Iterator[_Line]:
+        told: dict[str, str] = {}
+        for change in self._record.changes:
+            row = change.row
+            if isinstance(row, CallRecord):
+                kind, text = _state(row)
+                if text and told.get(row.id) != text:
+                    told[row.id] = text
+                    yield change.at, change.time, kind, self._lanes[row.id], text, row.id
+            elif isinstance(row, RunRecord) and row.outcome:
+                text = f"run {row.number} {row.outcome}" + (f": {row.error}" if row.error else "")
+                yield change.at, change.time, "result", self._of(change.thread, "thread"), text, None
+
+
+def _answer(seen: RequestSeen) -> str:
+    if seen.response is None:
+        return f"fails: {seen.error}" if seen.error else "is asked, and does not answer"
+    calls = [f"{call.name}({_arguments(call.arguments)})" for call in seen.response.tool_calls[:20]]
+    said = [f'says "{seen.response.content[:300]}"'] if seen.response.content or not calls else []
+    return "; ".join([*said, *([f"calls {', '.join(calls)}"] if calls else [])])
+
+
+def _arguments(arguments: object) -> str:
+    return (
+        arguments[:100]
+        if isinstance(arguments, str)
+        else json.dumps(arguments, default=str, ensure_ascii=False)[1:-1][:100]
+    )
+
+
+def _state(call: CallRecord) -> tuple[MomentKind, str]:
+    if call.reversal and not call.reversal.state.open:
+        return "result", f"reversal: {call.reversal.state} {call.reversal.detail}".strip()
+    if call.result:
+        return "result", f"{call.result.reason or call.state}: {call.result.content[:300]}"
+    if call.state == "waiting" and call.wait:
+        return "wait", f"waits for {call.wait.kind}: {call.wait.prompt[:300]}"
+    return "result", ""

@@ -1,0 +1,149 @@
+"""Makes the agents that a scenario describes, from scratch or on top of a real one."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from actant.agents import Agent, with_subagents
+from actant.durations import to_seconds
+from actant.messages import Media
+from actant.runtime.hooks import Hooks
+from actant.tools.definition import Tool
+from actant.tools.task import TaskTool
+from actant_testing.fakes.model import ScriptedModel, Turn, call
+from actant_testing.fakes.tools import (
+    Instant,
+    Outcome,
+    ScriptedBody,
+    ScriptedGate,
+    ScriptedMedia,
+    ScriptedPolicy,
+    scripted_arguments,
+)
+from actant_testing.scenarios.schema import (
+    PARAM_TYPES,
+    AgentSpec,
+    MediaSpec,
+    OutcomeSpec,
+    ScenarioSpec,
+    ToolSpec,
+)
+
+ROOT_ID = "agent"
+_OUTCOME_KEYS = frozenset({"returns", "raises", "fake", "bytes", "media", "outcomes"})
+
+
+def make_agent(spec: AgentSpec, real: Agent | None, seed: int, name: str = ROOT_ID) -> Agent:
+    """Its model is left out: a script counts its requests, so each play needs `make_models` anew."""
+    agent = real or Agent(id=name)
+    tools = {tool.name: tool for tool in agent.tools}
+    known = with_subagents([agent]) if spec.subagents else {}
+    children = {
+        each: make_agent(child, known.get(each), seed, each) for each, child in spec.subagents.items()
+    }
+    if children:
+        tools |= _task_tools(agent, children, [each for each in children if each not in known])
+    for each, tool in spec.tools.items():
+        tools[each] = make_tool(each, tool, tools.get(each), seed)
+    return replace(agent, tools=list(tools.values()), max_turns=spec.max_turns or agent.max_turns)
+
+
+def _task_tools(agent: Agent, children: dict[str, Agent], new: list[str]) -> dict[str, Tool]:
+    """The agent's task tools, reaching the scenario's children in place of their namesakes."""
+    tasks = {tool.name: tool for tool in agent.tools if isinstance(tool, TaskTool)}
+    made: dict[str, Tool] = {}
+    unreached = dict.fromkeys(new)
+    for name, task in tasks.items():
+        members = {each if isinstance(each, str) else each.id: each for each in task.delegation.agents}
+        unreached = {each: None for each in unreached if each not in members}
+        agents = [children.get(each, member) for each, member in members.items()]
+        made[name] = TaskTool(agents, name=name, expires=task.expires, scopes=task.delegation.scopes)
+    if unreached:
+        others = usual.delegation.agents if isinstance(usual := made.get("task"), TaskTool) else ()
+        made["task"] = TaskTool([*others, *(children[each] for each in unreached)])
+    return made
+
+
+def make_tool(name: str, spec: ToolSpec, real: Tool | None, seed: int) -> Tool:
+    """On a real tool, only the keys that are given change anything: its schema and approval stay."""
+    given = spec.model_fields_set
+    changes: dict[str, Any] = {
+        key: getattr(spec, key) for key in given & {"asks", "idempotent", "irreversible"}
+    }
+    changes |= {key: to_seconds(getattr(spec, key)) for key in given & {"expires", "timeout"}}
+    if spec.approval is not None:
+        changes["approval"] = {"true": f"Run {name}?", "false": None, "no": None}.get(
+            spec.approval.lower(), spec.approval
+        )
+    if real is None or given & _OUTCOME_KEYS:
+        outcomes = [_outcome(each, spec.hold) for each in spec.outcomes or [spec]]
+        changes |= {"body": ScriptedBody(name, outcomes, seed), "interruptible": True}
+    if spec.params is not None:
+        arguments = scripted_arguments(tuple((key, PARAM_TYPES[kind]) for key, kind in spec.params.items()))
+        changes |= {"parameters": arguments.schema, "validator": arguments}
+    if given & {"deny", "scope", "grant"}:
+        changes["admission"] = ScriptedPolicy(spec.deny, spec.scope, spec.grant)
+    if spec.undo is not None:
+        changes |= {
+            "undo": ScriptedBody(name, [_outcome(spec.undo)], seed),
+            "undo_idempotent": spec.undo.idempotent,
+        }
+    if real is None:
+        return Tool(name=name, **changes)
+    if isinstance(real, TaskTool) and "body" in changes:
+        return Tool(name=name, **{"parameters": real.parameters, "validator": real.validator, **changes})
+    tool = copy.copy(real)
+    vars(tool).update(changes)
+    tool.__post_init__()
+    return tool
+
+
+def make_models(spec: AgentSpec, name: str, *, real: bool) -> dict[str, ScriptedModel]:
+    """By agent id. A real agent keeps its own model unless the scenario gives one."""
+    models = {}
+    if spec.model is not None or not real:
+        turns = (
+            Turn(
+                t.say,
+                [call(c.tool, c.args, id=c.id, raw_args=c.raw_args) for c in t.calls],
+                t.unavailable,
+                t.hold,
+                t.repeat,
+            )
+            for t in spec.model or ()
+        )
+        models[name] = ScriptedModel(*turns)
+    for each, child in spec.subagents.items():
+        models |= make_models(child, each, real=real)
+    return models
+
+
+def make_hooks(spec: ScenarioSpec, agent_id: str) -> Hooks:
+    handlers = (
+        [_Handler(ScriptedBody("handler", [_outcome(spec.on_completion)]))] if spec.on_completion else []
+    )
+    gate = ScriptedGate(spec.gate.refuse_turn, spec.gate.reason, agent_id) if spec.gate else None
+    return Hooks(gate=gate, media=ScriptedMedia(), on_completion=handlers)
+
+
+def make_media(specs: list[MediaSpec]) -> list[Media]:
+    return [Media(spec.uri, spec.media_type, spec.name) for spec in specs]
+
+
+def _outcome(spec: OutcomeSpec, hold: bool = False) -> Outcome:
+    return Outcome(
+        returns=spec.returns,
+        raises=spec.raises,
+        fake=spec.fake,
+        bytes=spec.bytes,
+        media=make_media(spec.media),
+        hold=spec.hold or hold,
+    )
+
+
+@dataclass(frozen=True)
+class _Handler(Instant):
+    body: ScriptedBody
+
+    async def __call__(self, result: object) -> None:
+        self.body.play(0)

@@ -1,0 +1,124 @@
+"""The kinds of value in a scenario file, as lenient as people's typing needs."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import CoreSchema, PydanticCustomError
+
+from actant.durations import to_seconds
+from actant.importing import nearest
+from actant_testing.scenarios.document import Bare, to_value
+
+T = TypeVar("T")
+
+MAX_BYTES = 256 * 1024 * 1024
+
+# Where a key with nothing after it, or with `null`, is a value rather than a way to leave the key out.
+_MAY_BE_NULL = ("returns", "value", "reply")
+_MAY_SAY_NULL = ("say", "send", "text")
+
+
+def complaint(message: str, *path: str | int) -> PydanticCustomError:
+    """An error that points `path` further down than the value being validated."""
+    return PydanticCustomError("scenario", "{message}", {"message": message, "path": path})
+
+
+def _text(value: object) -> object:
+    if isinstance(value, dict | list):
+        raise complaint("this must be text; put it in quotes if it holds ': ' or starts with { or [")
+    return str(value) if isinstance(value, str | int | float) else value
+
+
+def _duration(value: object) -> object:
+    to_seconds(str(value))
+    return str(value)
+
+
+def _size(value: object) -> int:
+    try:
+        size = int(TypeAdapter(ByteSize).validate_python(value))
+    except ValidationError:
+        raise complaint(f"'{value}' is not a size; write it like 500, 64KB or 3MB") from None
+    if size > MAX_BYTES:
+        raise complaint(f"{size:,} bytes is past the limit of {MAX_BYTES:,}")
+    return size
+
+
+def one_of(what: str, valid: Iterable[str]) -> tuple[AfterValidator, WithJsonSchema]:
+    """A word from a list, in any case and with spaces or hyphens for underscores."""
+    names = list(valid)
+
+    def check(value: str) -> str:
+        word = value.strip().lower().replace("-", "_").replace(" ", "_").replace("canceled", "cancelled")
+        if word not in names:
+            raise complaint(f"'{value}' is not {what}{nearest(word, names)}")
+        return word
+
+    return AfterValidator(check), WithJsonSchema({"enum": names})
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Value = Annotated[Any, BeforeValidator(to_value)]
+Span = Annotated[str, BeforeValidator(_duration), WithJsonSchema({"type": ["string", "number"]})]
+Size = Annotated[int, BeforeValidator(_size), WithJsonSchema({"type": ["string", "integer"]})]
+Many = Annotated[list[T], BeforeValidator(_listed)]
+"""A list, or one item on its own."""
+
+
+class Spec(BaseModel):
+    """A mapping with known keys. If it has a `shorthand`, a lone scalar stands for that key's value."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    shorthand: ClassVar[str | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, data: object) -> object:
+        data = cls.expand(data)
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                split = (
+                    "; if it is the rest of a text with a comma, put that text in quotes"
+                    if data[key] == ""
+                    else ""
+                )
+                raise complaint(f"unknown key '{key}'{nearest(str(key), cls.model_fields)}{split}", key)
+        return {key: value for key, value in data.items() if not _is_left_out(key, value)}
+
+    @classmethod
+    def expand(cls, data: object) -> object:
+        if isinstance(data, Bare) and not data:
+            return {}
+        return {cls.shorthand: data} if cls.shorthand and isinstance(data, str | int | float) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        generated = handler(schema)
+        if cls.shorthand:
+            handler.resolve_ref_schema(generated)["type"] = ["object", "string", "number", "boolean"]
+        return generated
+
+
+def _is_left_out(key: str, value: object) -> bool:
+    null = isinstance(value, Bare) and value.value is None
+    return null and key not in _MAY_BE_NULL and not (key in _MAY_SAY_NULL and value)

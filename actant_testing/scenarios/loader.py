@@ -1,0 +1,125 @@
+"""Finds, reads and writes scenario files. Every error names the file, the line and the cause."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.representer import SafeRepresenter
+
+from actant.terminal import printable
+from actant_testing.errors import SetupError
+from actant_testing.scenarios.document import MAX_FILE_BYTES, Bare, Document, DocumentError, read_document
+from actant_testing.scenarios.scenario import Misplaced, Scenario, module_folders
+from actant_testing.scenarios.schema import ScenarioSpec
+
+SUFFIXES = (".yaml", ".yml")
+_MAX_ERRORS = 10
+_KEY_ORDER = ("name", "description", "agent", "setup", "invariants", "tools", "subagents", "model", "steps")
+_WORDING = {
+    "missing": "this key is missing",
+    "model_type": "keys and values are expected here",
+    "dict_type": "keys and values are expected here",
+    "too_short": "this must not be empty",
+}
+
+
+def find_scenarios(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The files given, and the YAML files in the folders given. A path with none is an error."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        inside = sorted(path.rglob("*")) if path.is_dir() else []
+        files = [
+            file
+            for file in inside
+            if file.suffix.lower() in SUFFIXES
+            and not any(part[0] == "." for part in file.relative_to(path).parts)
+        ]
+        if not files and not (path.exists() and not path.is_dir()):
+            raise SetupError(
+                f"{path}: {'it holds no scenario files' if path.is_dir() else 'no such file or folder'}"
+            )
+        found += files or [path]
+    return list(dict.fromkeys(found))
+
+
+def load_scenario(path: str | os.PathLike[str]) -> Scenario:
+    file = Path(path)
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}") from error
+    document = Document()
+    try:
+        if len(content) > MAX_FILE_BYTES:
+            raise DocumentError(1, f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        document = read_document(content)
+        if not isinstance(document.data, dict):
+            raise DocumentError(1, "this is no scenario: keys such as model and steps are expected")
+        # Keys that start with x- or a dot are a home for anchors.
+        data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "."))}
+        return Scenario.prepare(ScenarioSpec.model_validate(data), file)
+    except DocumentError as error:
+        problems = [(error.line, str(error))]
+    except Misplaced as error:
+        problems = [(document.line_of(error.place), str(error))]
+    except ValidationError as error:
+        problems = [_locate(details, document) for details in error.errors()[:_MAX_ERRORS]]
+    raise SetupError(
+        "\n".join(f"{file}:{line}: {printable(text, 500)}" for line, text in sorted(set(problems)))
+    )
+
+
+def _locate(details: ErrorDetails, document: Document) -> tuple[int, str]:
+    line = document.line_of((*details["loc"], *details.get("ctx", {}).get("path", ())))
+    if details["type"] in ("scenario", "value_error"):
+        return line, details["msg"].removeprefix("Value error, ")
+    key = next((part for part in reversed(details["loc"]) if isinstance(part, str)), "scenario")
+    found = f", not '{details['input']}'" if isinstance(details["input"], str) else ""
+    cause = details["msg"].partition(",")[0].replace("Input should", "this should")
+    return line, f"{key}: {_WORDING.get(details['type'], cause)}{found}"
+
+
+def to_data(spec: ScenarioSpec) -> dict[str, Any]:
+    """What a file would hold, with steps in their short forms."""
+    data = spec.model_dump(exclude_unset=True)
+    data["steps"] = [_shorten(step) for step in data["steps"]]
+    return {key: data[key] for key in (*_KEY_ORDER, *data) if data.get(key) not in (None, [], {})}
+
+
+def _shorten(step: dict[str, Any]) -> object:
+    ((action, value),) = step.items()
+    if action == "together":
+        return {action: [_shorten(each) for each in value]}
+    if action in ("send", "reject") and list(value) in (["text"], ["call"]):
+        return {action: next(iter(value.values()))}
+    return action if value is True else step
+
+
+def save_scenario(scenario: Scenario, file: Path) -> None:
+    """Write a scenario so that it plays from its new place as it did from its old one."""
+    data = to_data(scenario.spec)
+    if scenario.spec.agent or scenario.spec.setup or scenario.spec.invariants:
+        folders = [*module_folders(scenario.spec, scenario.file), Path.cwd()]
+        data["import_from"] = list(dict.fromkeys(os.path.relpath(folder, file.parent) for folder in folders))
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 110
+    file.parent.mkdir(parents=True, exist_ok=True)
+    yaml.dump(data, file)
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> Any:
+        # Only double quotes can carry every character, and keep text from being read back as a value.
+        if isinstance(data, str) and not (data.isprintable() and Bare(data).value == data):
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)

@@ -1,0 +1,159 @@
+"""A scenario that is ready to play: its names are checked and its modules imported."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from actant.agents import Agent, with_subagents
+from actant.errors import ActantError
+from actant.identity import Sender, ThreadKey
+from actant.importing import import_object, nearest
+from actant_testing.errors import SetupError
+from actant_testing.fakes.tools import fake
+from actant_testing.scenarios import cast
+from actant_testing.scenarios.schema import AgentSpec, ExpectSpec, ScenarioSpec, StepSpec
+from actant_testing.world.holds import MODEL
+
+Place = tuple[str | int, ...]
+
+
+class Misplaced(SetupError):
+    """Something that is wrong at a place in a scenario."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@contextlib.contextmanager
+def _at(*place: str | int) -> Iterator[None]:
+    try:
+        yield
+    except (ActantError, SetupError) as error:
+        raise Misplaced(place, str(error)) from error
+
+
+@dataclass(frozen=True)
+class Scenario:
+    spec: ScenarioSpec
+    file: Path | None
+    agent: Agent
+    real_agent: Agent | None = None
+    setup: Callable[[], object] | None = None
+    invariants: Sequence[Callable[..., object]] = ()
+
+    @property
+    def name(self) -> str:
+        return self.spec.name or (self.file.stem if self.file else "scenario")
+
+    @classmethod
+    def prepare(cls, spec: ScenarioSpec, file: Path | None = None) -> Self:
+        """Raises `Misplaced` for a name that names nothing."""
+        folders = module_folders(spec, file)
+
+        def function(path: str, *place: str | int) -> Any:
+            with _at(*place):
+                if not callable(found := import_object(path, *folders)):
+                    raise SetupError(f"{path} is not a function")
+                return found
+
+        with _at("agent"):
+            real = import_object(spec.agent, *folders) if spec.agent else None
+            if real is not None and not isinstance(real, Agent):
+                raise SetupError(f"{spec.agent} is a {type(real).__name__}, not an Agent")
+        _check_tools(spec, real)
+        with _at("subagents"):
+            agent = cast.make_agent(spec, real, spec.seed)
+            family = with_subagents([agent])
+        with _at("tenant"):
+            ThreadKey(spec.tenant, agent.id, "thread")
+        _Names(spec, family).check()
+        setup = function(spec.setup, "setup") if spec.setup else None
+        invariants = [function(path, "invariants", index) for index, path in enumerate(spec.invariants)]
+        return cls(spec, file, agent, real, setup, invariants)
+
+    def varied(self, spec: ScenarioSpec) -> Self:
+        """The same imports under a changed spec, whose names are not checked again."""
+        same = all(
+            getattr(spec, key) is getattr(self.spec, key)
+            for key in ("tools", "subagents", "max_turns", "seed")
+        )
+        return replace(
+            self, spec=spec, agent=self.agent if same else cast.make_agent(spec, self.real_agent, spec.seed)
+        )
+
+
+def module_folders(spec: ScenarioSpec, file: Path | None) -> list[Path]:
+    home = file.parent if file else Path()
+    return [home, *(home / folder for folder in spec.import_from)]
+
+
+def agents_of(spec: AgentSpec, place: Place = ()) -> Iterator[tuple[Place, AgentSpec]]:
+    yield place, spec
+    for name, child in spec.subagents.items():
+        yield from agents_of(child, (*place, "subagents", name))
+
+
+def _check_tools(spec: ScenarioSpec, real: Agent | None) -> None:
+    for place, agent in agents_of(spec):
+        for name, tool in agent.tools.items():
+            with _at(*place, "tools", name):
+                cast.make_tool(name, tool, real.tool(name) if real and not place else None, 0)
+            for outcome in (tool, tool.undo, *tool.outcomes):
+                if outcome and outcome.fake:
+                    with _at(*place, "tools", name, "fake"):
+                        fake(outcome.fake)
+
+
+class _Names:
+    """Every call, tool and agent that the steps, faults and expectations mention must exist."""
+
+    def __init__(self, spec: ScenarioSpec, family: dict[str, Agent]) -> None:
+        self._spec, self._agents = spec, list(family)
+        self._tools = [tool.name for agent in family.values() for tool in agent.tools]
+        calls = [call for _, agent in agents_of(spec) for turn in agent.model or () for call in turn.calls]
+        self._tools += [
+            call.tool for call in calls
+        ]  # a tool that the model invents can be expected not to run
+        self._calls = [name for call in calls for name in (call.id, call.tool) if name]
+        self._knows_calls = not spec.agent or spec.model is not None
+
+    def check(self) -> None:
+        self._steps(self._spec.steps, ("steps",))
+        self._expect(self._spec.expect, ("expect",))
+        for index, fault in enumerate(self._spec.faults):
+            self._call(fault.call, ("faults", index, "call"))
+            self._known("agent", fault.agent, self._agents, ("faults", index, "agent"))
+
+    def _steps(self, steps: Sequence[StepSpec], place: Place) -> None:
+        for index, step in enumerate(steps):
+            here = (*place, index)
+            self._call(step.approve, (*here, "approve"))
+            self._call(step.reject.call if step.reject else None, (*here, "reject"))
+            self._call(step.answer.call if step.answer else None, (*here, "answer", "call"))
+            self._call(None if step.release == MODEL else step.release, (*here, "release"), MODEL)
+            self._expect(step.expect, (*here, "expect"))
+            self._steps(step.together or (), (*here, "together"))
+            if step.send:
+                with _at(*here, "send"):
+                    Sender(step.send.user, tuple(step.send.scopes), step.send.grant)
+                    cast.make_media(step.send.media)
+
+    def _expect(self, expect: ExpectSpec | None, place: Place) -> None:
+        for key in ("calls", "results", "reversals"):
+            for name in named if isinstance(named := getattr(expect, key, None), dict) else ():
+                self._call(name, (*place, key, name))
+        for key in ("executions", "undos"):
+            for name in getattr(expect, key, None) or ():
+                self._known("tool", name, self._tools, (*place, key, name))
+
+    def _call(self, name: str | None, place: Place, *others: str) -> None:
+        if self._knows_calls and not self._spec.lenient:
+            self._known("call", name, [*self._calls, *others], place)
+
+    @staticmethod
+    def _known(what: str, name: str | None, valid: Sequence[str], place: Place) -> None:
+        if name is not None and name not in valid:
+            raise Misplaced(place, f"unknown {what} '{name}'{nearest(name, valid)}")

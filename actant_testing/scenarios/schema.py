@@ -1,0 +1,292 @@
+"""The keys of a scenario file. `actant-test schema` prints them as JSON Schema."""
+
+import json
+from typing import Annotated, Self, get_args
+
+from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, PositiveInt, Tag, model_validator
+
+from actant.calls import RunOutcome
+from actant.limits import MAX_MESSAGE_BYTES, ROTATE_AFTER_STEPS
+from actant.runtime.events import Event
+from actant.runtime.stores.records import ReversalState
+from actant.workflows.steps import STEPS
+from actant_testing.errors import SetupError
+from actant_testing.expectations import CALL_STATUSES
+from actant_testing.faults import Fault, FaultKind
+from actant_testing.faults.plan import At, Wake
+from actant_testing.scenarios.fields import Many, Size, Span, Spec, Text, Value, complaint, one_of
+
+PARAM_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
+_PARAM_SYNONYMS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+_EVENT_TYPES = [get_args(event.__annotations__["type"])[0] for event in get_args(Event)]
+_MAX_REPEAT = 100_000
+
+Status = Annotated[Text, *one_of("a call's state or reason", CALL_STATUSES)]
+StepName = Annotated[Text, *one_of("a step", STEPS)]
+ParamType = Annotated[
+    Text,
+    *one_of("a type", PARAM_TYPES),
+    BeforeValidator(lambda name: _PARAM_SYNONYMS.get(str(name).lower(), name)),
+]
+
+
+def _at_most_one(spec: Spec, *keys: str) -> None:
+    if len(given := [key for key in keys if key in spec.model_fields_set]) > 1:
+        raise complaint(f"give only one of {' and '.join(given)}", given[1])
+
+
+class MediaSpec(Spec):
+    uri: Text
+    media_type: Text
+    name: Text | None = None
+
+
+class OutcomeSpec(Spec):
+    returns: Value = "ok"
+    """The tool's value."""
+    raises: Text | None = None
+    """The text of the error that it raises."""
+    fake: Text | None = None
+    """A Faker provider whose seeded value it returns."""
+    bytes: Size | None = None
+    """It returns a text of this size."""
+    media: Many[MediaSpec] = Field(default_factory=list)
+    """References that the result carries."""
+    hold: bool = False
+    """The body starts and blocks until a `release` step, ignoring cancellation."""
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        _at_most_one(self, "returns", "raises", "fake", "bytes", "outcomes")
+        return self
+
+
+class UndoSpec(OutcomeSpec):
+    shorthand = "returns"
+    idempotent: bool = False
+
+
+class ToolSpec(OutcomeSpec):
+    outcomes: list[OutcomeSpec] = Field(default_factory=list)
+    """One per call in emission order; the last repeats."""
+    params: dict[str, ParamType] | None = None
+    """Required arguments and their types. Without it, any JSON object is accepted."""
+    approval: Text | None = None
+    """Wait for approval with this prompt, then run."""
+    asks: Text | None = None
+    """Wait for an answer, which becomes the result."""
+    deny: Text | None = None
+    """Refuse every call with this reason."""
+    scope: Text | None = None
+    """Refuse calls whose sender lacks this scope."""
+    grant: Text | None = None
+    """Waive the approval for a sender with this autonomy grant."""
+    expires: Span | None = None
+    timeout: Span | None = None
+    idempotent: bool = False
+    undo: UndoSpec | None = None
+    """The outcome of reversing a call when its run fails or is cancelled."""
+    irreversible: bool = False
+
+
+class CallSpec(Spec):
+    shorthand = "tool"
+    tool: Text
+    args: dict[str, Value] = Field(default_factory=dict)
+    id: Text = ""
+    """The provider's id, and the call's name in this file."""
+    raw_args: Text | None = None
+    """The argument text as it is."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        _at_most_one(self, "args", "raw_args")
+        return self
+
+
+class TurnSpec(Spec):
+    shorthand = "say"
+    say: Text = ""
+    calls: Many[CallSpec] = Field(default_factory=list)
+    unavailable: NonNegativeInt = 0
+    """The first N requests for this turn meet an outage."""
+    hold: bool = False
+    """The first request for this turn blocks until `release: model`."""
+    repeat: Annotated[int, Field(ge=1, le=_MAX_REPEAT)] = 1
+
+
+class ExpectSpec(Spec):
+    runs: Many[Annotated[Text, *one_of("a run's outcome", (each.value for each in RunOutcome))]] | None = None
+    calls: (
+        Annotated[
+            Annotated[dict[str, Status], Tag("by name")] | Annotated[Many[Status], Tag("in order")],
+            Discriminator(lambda value: "by name" if isinstance(value, dict) else "in order"),
+        ]
+        | None
+    ) = None
+    executions: dict[str, NonNegativeInt] | None = None
+    model_calls: NonNegativeInt | None = None
+    reply: Text | None = None
+    user_messages: Many[Text] | None = None
+    results: dict[str, Text] | None = None
+    """Call to a text that its result contains."""
+    undos: Many[Text] | None = None
+    """The tools whose undo started, in order."""
+    reversals: (
+        dict[str, Annotated[Text, *one_of("a reversal", ["none", *map(str, ReversalState)])]] | None
+    ) = None
+    events: dict[Annotated[str, *one_of("an event", _EVENT_TYPES)], NonNegativeInt] | None = None
+    """How many events of each type the thread's listeners got."""
+    media: Many[Text] | None = None
+    """The references whose content was in the model's last request."""
+
+
+class SendSpec(Spec):
+    shorthand = "text"
+    text: Text | None = None
+    bytes: Size | None = None
+    id: Text | None = None
+    """The idempotency key."""
+    media: Many[MediaSpec] = Field(default_factory=list)
+    user: Text | None = None
+    scopes: Many[Text] = Field(default_factory=list)
+    grant: Text | None = None
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        _at_most_one(self, "text", "bytes")
+        if self.text is None and self.bytes is None and not self.media:
+            raise complaint("send needs text, bytes or media")
+        if (self.bytes or 0) > MAX_MESSAGE_BYTES:
+            raise complaint(
+                f"send refuses {self.bytes:,} bytes; a message's limit is {MAX_MESSAGE_BYTES:,}", "bytes"
+            )
+        return self
+
+
+class RejectSpec(Spec):
+    shorthand = "call"
+    call: Text
+    reason: Text = ""
+
+
+class AnswerSpec(Spec):
+    call: Text
+    value: Value
+
+
+class StepSpec(Spec):
+    shorthand = "cancel"
+    send: SendSpec | None = None
+    approve: Text | None = None
+    reject: RejectSpec | None = None
+    answer: AnswerSpec | None = None
+    wait: Span | None = None
+    release: Text | None = None
+    cancel: bool = False
+    crash: bool = False
+    together: "list[StepSpec] | None" = None
+    expect: ExpectSpec | None = None
+
+    @classmethod
+    def expand(cls, data: object) -> object:
+        data = {str(data): ""} if isinstance(data, str) else data
+        if not isinstance(data, dict):
+            return data
+        if isinstance(data.get("crash"), str) and data["crash"] in STEPS:
+            raise complaint("a crash at a step belongs under faults; among the steps, write crash alone")
+        return {
+            key: True if key in ("cancel", "crash") and value in ("", {}) else value
+            for key, value in data.items()
+        }
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        given = [key for key in type(self).model_fields if getattr(self, key) not in (None, False)]
+        if not given:
+            raise complaint("this step has nothing to do; is its value missing?")
+        if len(given) > 1:
+            raise complaint(f"a step does one thing, not {' and '.join(given)}; is a '- ' missing?", given[1])
+        for index, step in enumerate(self.together or ()):
+            if step.wait is not None:
+                raise complaint("time cannot pass inside together", "together", index)
+        return self
+
+
+class FaultSpec(Spec):
+    crash: StepName | None = None
+    store_error: StepName | None = None
+    pause: StepName | None = None
+    """The attempt stalls past its timeout, and later goes on as a zombie."""
+    cancel: StepName | None = None
+    at: Annotated[Text, *one_of("a moment", get_args(At))] | None = None
+    point: Text | None = None
+    """One exact place, as a sweep writes it."""
+    call: Text | None = None
+    turn: PositiveInt | None = None
+    agent: Text | None = None
+    """A subagent's name."""
+    times: Annotated[int, Field(ge=1, le=1000)] = 1
+    wake: Annotated[Text, *one_of("a time to wake", get_args(Wake))] = "settled"
+
+    @model_validator(mode="after")
+    def _is_a_fault(self) -> Self:
+        _at_most_one(self, *get_args(FaultKind))
+        _at_most_one(self, "at", "point")
+        try:
+            self.to_fault()
+        except SetupError as error:
+            raise complaint(str(error)) from None
+        return self
+
+    def to_fault(self) -> Fault:
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        kind: FaultKind = next((kind for kind in get_args(FaultKind) if kind in given), "crash")
+        return Fault(kind=kind, step=given.pop(kind, None), **given)
+
+
+class GateSpec(Spec):
+    refuse_turn: PositiveInt
+    reason: Text = "Refused"
+
+
+class AgentSpec(Spec):
+    tools: dict[str, ToolSpec] = Field(default_factory=dict)
+    model: Many[TurnSpec] | None = None
+    """The thread's Nth assistant message is the Nth turn."""
+    subagents: "dict[str, AgentSpec]" = Field(default_factory=dict)
+    max_turns: PositiveInt | None = None
+
+
+class ScenarioSpec(AgentSpec):
+    name: Text | None = None
+    description: Text | None = None
+    agent: Text | None = None
+    """`module:attribute` of a real Agent."""
+    steps: Annotated[Many[StepSpec], Field(min_length=1)]
+    faults: Many[FaultSpec] = Field(default_factory=list)
+    expect: ExpectSpec | None = None
+    setup: Text | None = None
+    """`module:function`, called before every case."""
+    invariants: Many[Text] = Field(default_factory=list)
+    """`module:function`; each gets the record of the run and raises AssertionError."""
+    tenant: Text = "test"
+    seed: int = 0
+    """Of Faker, and of the order of concurrent events. With 0 they go oldest first."""
+    gate: GateSpec | None = None
+    on_completion: OutcomeSpec | None = None
+    """A run completion handler, which may be one that raises."""
+    rotate_after: PositiveInt = ROTATE_AFTER_STEPS
+    """Steps after which the history rotates."""
+    lenient: bool = False
+    """As in a sweep: skip a step that no longer applies, and close with plain text if the script runs out."""
+    import_from: Many[Text] = Field(default_factory=list)
+    """More folders, relative to this file, in which to find modules."""
+
+
+def json_schema() -> str:
+    schema = ScenarioSpec.model_json_schema() | {
+        "title": "Actant scenario",
+        "patternProperties": {r"^(x-|\.)": {}},
+    }
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2)

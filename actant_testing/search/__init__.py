@@ -1,0 +1,1 @@
+"""Finds the faults that nobody thought to write a test for."""

@@ -1,0 +1,48 @@
+"""An attempt in the harness's hands: alive, paused or dead, and heard by the engine or not."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from actant_testing.engines.protocol import Task
+from actant_testing.record import AttemptSeen
+from actant_testing.world.lane import Lane
+
+
+@dataclass(slots=True, eq=False)
+class VirtualTimer:
+    delay: float
+    due: float
+    callback: Callable[[], None] | None
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+@dataclass(slots=True, eq=False)
+class LiveAttempt:
+    index: int
+    seen: AttemptSeen
+    task: Task
+    lane: Lane = field(default_factory=Lane)
+    main: asyncio.Task[Any] | None = None
+    timers: list[VirtualTimer] = field(default_factory=list)
+    heard: bool = True
+    """Whether the engine still waits for it."""
+    dead: bool = False
+    paused: str | None = None
+    """Until when: `settled`, `end`, or `cancelled`."""
+    told_to_cancel: bool = False
+    wrote: bool = False
+
+    @property
+    def frozen(self) -> bool:
+        return self.dead or self.paused is not None
+
+    def running_timers(self) -> list[VirtualTimer]:
+        return [] if self.dead else [timer for timer in self.timers if timer.callback]
+
+    def fire(self, timer: VirtualTimer) -> None:
+        self.lane.call_soon(timer.callback)
+        timer.cancel()

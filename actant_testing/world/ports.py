@@ -1,0 +1,96 @@
+"""The worker's ports, wrapped so that each use is seen and is a fault point."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate
+
+from actant.identity import ThreadKey
+from actant.runtime.events import Event
+from actant.runtime.stores.protocols import P, Rows, Stores, T
+from actant.runtime.stores.records import CallRecord, ThreadRecord
+from actant.workflows.inbox import Signal
+from actant_testing.world.attempt import VirtualTimer
+from actant_testing.world.lane import step_aside
+from actant_testing.world.mirror import watched
+from actant_testing.world.observer import Observer
+from actant_testing.world.world import World
+
+
+class ObservedStores:
+    """The stores as a client uses them: what it writes is seen, and nothing goes wrong."""
+
+    def __init__(self, stores: Stores, observer: Observer) -> None:
+        self._stores = stores
+        self._observer = observer
+
+    async def write(
+        self, key: ThreadKey, rule: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        value: T = await self._commit(None, key, rule, args, kwargs)
+        return value
+
+    async def _commit(self, attempt: int | None, key: ThreadKey, rule: Any, args: Any, kwargs: Any) -> Any:
+        value, rows = await self._stores.write(key, watched, rule, *args, **kwargs)
+        self._observer.changed(key, rows, attempt)
+        return value
+
+    async def read(
+        self, key: ThreadKey, query: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._stores.read(key, query, *args, **kwargs)
+
+    async def threads(self, tenant: str) -> Sequence[ThreadRecord]:
+        return await self._stores.threads(tenant)
+
+    async def waiting_calls(self, tenant: str) -> Sequence[CallRecord]:
+        return await self._stores.waiting_calls(tenant)
+
+
+class WorkerPorts(ObservedStores):
+    """A worker's `Stores`, `Courier`, `Publisher` and `Clock`."""
+
+    def __init__(self, stores: Stores, world: World) -> None:
+        super().__init__(stores, world.observer)
+        self._world = world
+
+    async def write(
+        self, key: ThreadKey, rule: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        attempt = self._world.current
+        attempt.seen.touched.append(key)
+        await self._world.connection(f"write:{rule.__name__}/before")
+        attempt.wrote = True
+        value: T = await self._commit(attempt.index, key, rule, args, kwargs)
+        await self._world.connection(f"write:{rule.__name__}/after")
+        return value
+
+    async def read(
+        self, key: ThreadKey, query: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        self._world.current.seen.touched.append(key)
+        await self._world.connection(f"read:{query.__name__}")
+        return await self._stores.read(key, query, *args, **kwargs)
+
+    async def signal(self, thread: ThreadKey, signal: Signal) -> None:
+        await self._world.connection(f"signal:{signal.name}/before")
+        await self._world.relay(thread, signal)
+        await self._world.connection(f"signal:{signal.name}/after")
+
+    async def publish(self, event: Event) -> None:
+        if self._world.point(f"event:{event.type}/before"):
+            await step_aside()
+        self.post(event)
+        if self._world.point(f"event:{event.type}/after"):
+            await step_aside()
+
+    def post(self, event: Event) -> None:
+        self._observer.record.events.append(event)
+
+    def call_later(self, delay: float, callback: Callable[[], None]) -> VirtualTimer:
+        timer = VirtualTimer(delay, self._world.engine.now + delay, callback)
+        self._world.current.timers.append(timer)
+        return timer
+
+    async def sleep(self, delay: float) -> None:
+        """Backing off takes no virtual time, so that a retry cannot make an approval expire."""
+        self._world.current.lane.halted = True
+        await step_aside()

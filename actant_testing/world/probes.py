@@ -1,0 +1,199 @@
+"""An agent and its hooks, wrapped so that every request and body is seen, and real code runs for real."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from actant.agents import Agent
+from actant.content import JsonObject
+from actant.errors import ProviderError, ProviderUnavailableError, describe
+from actant.limits import MAX_CALLS_PER_TURN
+from actant.providers import ModelProvider, ModelRequest, ModelResponse, StreamListener
+from actant.runtime.hooks import Hooks
+from actant.tools.admission import AdmissionPolicy, AdmissionRequest, Decision
+from actant.tools.context import ToolContext
+from actant.tools.definition import Tool
+from actant.tools.signature import Body
+from actant_testing.fakes.model import ScriptedModel, ScriptExhausted
+from actant_testing.fakes.tools import Instant, ScriptedBody
+from actant_testing.faults import spots
+from actant_testing.record import Effect, PolicySeen, RequestSeen
+from actant_testing.world.holds import MODEL, Holds
+from actant_testing.world.lane import step_aside
+from actant_testing.world.world import World
+
+T = TypeVar("T")
+
+REAL_MODEL = (
+    "a real model provider was called in a test; give the thread a ScriptedModel, "
+    "or opt in with allow_real_model=True"
+)
+
+
+class Permissions(Protocol):
+    lenient: bool
+    allow_real_model: bool
+
+
+class Probes:
+    def __init__(self, world: World, holds: Holds, permissions: Permissions) -> None:
+        self.world = world
+        self.holds = holds
+        self.winding_down = False
+        self._permissions = permissions
+
+    @property
+    def script_may_run_out(self) -> bool:
+        """A script need not foresee what a search does to it, nor what follows the test's last step."""
+        return self.winding_down or self._permissions.lenient
+
+    def check_real_model(self) -> None:
+        if not self._permissions.allow_real_model:
+            self.world.observer.problem("real-model", REAL_MODEL)
+            raise ProviderError(REAL_MODEL)
+
+    def agent(self, agent: Agent) -> Agent:
+        model = _Model(self, agent.model) if agent.model else None
+        tools = [self._tool(tool, agent) for tool in agent.tools]
+        return replace(agent, model=model, tools=tools, admission=self._policy(agent.admission))
+
+    def hooks(self, hooks: Hooks) -> Hooks:
+        return Hooks(
+            gate=hooks.gate and partial(self._call, "the turn gate", hooks.gate),
+            media=hooks.media and partial(self._call, "the media resolver", hooks.media),
+            on_completion=[partial(self._call, "a completion handler", each) for each in hooks.on_completion],
+        )
+
+    async def pass_through(self, spot: str) -> None:
+        if self.world.point(spot):
+            await step_aside()
+
+    async def _call(self, what: str, function: Callable[..., Awaitable[T]], *args: object) -> T:
+        if isinstance(function, Instant):
+            return await function(*args)
+        return await self.world.outside(what, partial(function, *args))
+
+    def _tool(self, tool: Tool, agent: Agent) -> Tool:
+        probed = copy.copy(tool)
+        guarded = tool.approval is not None and not (tool.admission or agent.admission)
+        vars(probed).update(
+            body=partial(self._run_body, tool, tool.body, False, guarded),
+            undo=tool.undo and partial(self._run_body, tool, tool.undo, True, False),
+            admission=self._policy(tool.admission),
+        )
+        return probed
+
+    def _policy(self, policy: AdmissionPolicy | None) -> AdmissionPolicy | None:
+        if policy is None:
+            return None
+
+        async def ask(request: AdmissionRequest) -> Any:
+            answer = policy(request)
+            return await answer if isinstance(answer, Awaitable) else answer
+
+        async def consult(request: AdmissionRequest) -> Decision:
+            observer, attempt = self.world.observer, self.world.current
+            decision: Decision = await self._call(
+                "an admission policy", policy if isinstance(policy, Instant) else ask, request
+            )
+            seen = PolicySeen(
+                *observer.stamp(), attempt.seen.thread, attempt.index, request.context.call_id, decision
+            )
+            observer.record.policies.append(seen)
+            return decision
+
+        return consult
+
+    async def _run_body(
+        self, tool: Tool, body: Body, undo: bool, guarded: bool, arguments: JsonObject, context: ToolContext
+    ) -> object:
+        observer, attempt = self.world.observer, self.world.current
+        await self.pass_through(spots.BODY_BEFORE)
+        idempotent = tool.undo_idempotent if undo else tool.idempotent
+        effect = Effect(
+            *observer.stamp(),
+            attempt.seen.thread,
+            attempt.index,
+            tool.name,
+            arguments,
+            context,
+            idempotent,
+            guarded,
+            tool.reversible,
+            undo,
+        )
+        (observer.record.undos if undo else observer.record.effects).append(effect)
+        failure: BaseException | None = None
+        try:
+            effect.value = await self._perform(tool, body, undo, arguments, context)
+        except (Exception, asyncio.CancelledError) as error:
+            if self.world.closed:
+                raise
+            effect.error, failure = describe(error), error
+        effect.ended = observer.stamp()
+        await self.pass_through(spots.BODY_AFTER)
+        if failure is not None:
+            raise failure
+        return effect.value
+
+    async def _perform(
+        self, tool: Tool, body: Body, undo: bool, arguments: JsonObject, context: ToolContext
+    ) -> object:
+        mirror = self.world.observer.mirror
+        ordinal = mirror.ordinals.get(context.call_id, 0)
+        if (isinstance(body, ScriptedBody) and body.outcome(ordinal).hold) or (
+            not undo and self.holds.wanted and self.holds.wants(mirror.names(context.call_id))
+        ):
+            await self.holds.hold(context.call_id)
+            if self.world.closed:
+                raise asyncio.CancelledError
+        if isinstance(body, ScriptedBody):
+            return body.play(ordinal)
+        what = f"the undo of {tool.name}" if undo else f"the tool {tool.name}"
+        return await self.world.outside(what, partial(body, arguments, context))
+
+
+@dataclass(frozen=True)
+class _Model:
+    probes: Probes
+    model: ModelProvider
+
+    async def complete(self, request: ModelRequest, listener: StreamListener | None = None) -> ModelResponse:
+        observer, attempt = self.probes.world.observer, self.probes.world.current
+        await self.probes.pass_through(spots.MODEL_BEFORE)
+        turn = getattr(attempt.task.payload, "turn", 0)
+        seen = RequestSeen(*observer.stamp(), attempt.seen.thread, attempt.index, turn, request)
+        observer.record.requests.append(seen)
+        seen.scripted_failure = True  # as long as it has not answered, a timeout would be its own doing
+        try:
+            seen.response = await self._answer(request, listener)
+        except Exception as error:
+            seen.error = describe(error)
+            seen.scripted_failure = isinstance(
+                error, ProviderError | ProviderUnavailableError | ConnectionError | TimeoutError
+            )
+            raise
+        timed_out = not attempt.running_timers()
+        seen.scripted_failure = timed_out or len(seen.response.tool_calls) > MAX_CALLS_PER_TURN
+        await self.probes.pass_through(spots.MODEL_AFTER)
+        return seen.response
+
+    async def _answer(self, request: ModelRequest, listener: StreamListener | None) -> ModelResponse:
+        probes, model = self.probes, self.model
+        if not isinstance(model, ScriptedModel):
+            probes.check_real_model()
+            return await probes.world.outside("the model", partial(model.complete, request, listener))
+        try:
+            if model.is_async:
+                turn = await probes.world.outside("the model's function", partial(model.turn_for, request))
+            else:
+                turn = await model.turn_for(request)
+        except ScriptExhausted as error:
+            if probes.script_may_run_out:
+                return ModelResponse("That is all.")
+            probes.world.observer.problem("script-exhausted", str(error))
+            raise
+        return await model.play(turn, request, listener, hold=partial(probes.holds.hold, MODEL))

@@ -1,0 +1,318 @@
+"""`World`: runs an engine's attempts one move at a time, in an order drawn from a seed."""
+
+import asyncio
+import random
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from actant.calls import CallState
+from actant.errors import InfrastructureError, StoreUnavailableError, describe
+from actant.identity import ThreadKey
+from actant.runtime import activities
+from actant.runtime.activities import Services
+from actant.runtime.stores.records import Attempt
+from actant.workflows.inbox import CancelSignal, Signal
+from actant_testing.engines.protocol import EngineFailure, LockStepEngine
+from actant_testing.faults import Fault, spots
+from actant_testing.world.attempt import LiveAttempt
+from actant_testing.world.lane import step_aside
+from actant_testing.world.observer import Observer
+from actant_testing.world.outside import Job, Outside
+
+T = TypeVar("T")
+
+_SWITCH_CHANCE = 0.35
+_MAX_RETRIES = 200
+_MAX_ATTEMPTS_AT_A_STRETCH = 200_000
+
+
+@lru_cache(maxsize=4096)
+def _story_order(label: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", label))]
+
+
+class World:
+    """Seed 0 runs each attempt as far as it can go, oldest first. Other seeds interleave them at every point."""
+
+    current: LiveAttempt
+    """The attempt whose code is running."""
+
+    def __init__(self, engine: LockStepEngine, *, seed: int, patience: float) -> None:
+        self.engine = engine
+        self.observer = Observer(engine.name, lambda: engine.now)
+        self.services: dict[ThreadKey, Services] = {}
+        """By the thread at the root of each family."""
+        self.closed = False
+        self._random = random.Random(seed) if seed else None
+        self._patience = patience
+        self._outside = Outside(patience)
+        self._live: list[LiveAttempt] = []
+        self._dead: list[LiveAttempt] = []
+        self._finished: list[tuple[LiveAttempt, object]] = []
+        self._orders: deque[Callable[[], Awaitable[None]]] = deque()
+
+    # What attempts call, from their lanes.
+
+    def point(self, spot: str) -> bool:
+        """Reach a fault point. If this returns True, the caller must `await step_aside()`."""
+        if self.closed:
+            raise asyncio.CancelledError
+        attempt = self.current
+        point, faults = self.observer.reach(attempt.seen, spot, attempt.wrote)
+        if faults:
+            self._strike(attempt, point, faults)
+        elif self._random is None or self._random.random() >= _SWITCH_CHANCE:
+            return False
+        attempt.lane.halted = True
+        return True
+
+    async def connection(self, spot: str) -> None:
+        """A fault point at which the connection can also drop."""
+        incidents = self.observer.record.incidents
+        before = len(incidents)
+        if self.point(spot):
+            dropped = any(incident.kind == "store_error" for incident in incidents[before:])
+            await step_aside()
+            if dropped:
+                raise StoreUnavailableError("the connection was dropped")
+
+    async def outside(self, what: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Run a user's function for real. It decides for itself what a cancellation means."""
+        job = Job(self.current, what, work, self._mark)
+        self._outside.jobs.append(job)
+        self.current.lane.halted = True
+        while True:
+            try:
+                value: T = await asyncio.shield(job.result)
+            except asyncio.CancelledError:
+                if job.result.cancelled() or self.closed:
+                    raise
+                job.cancel_wanted = True
+            else:
+                return value
+
+    async def relay(self, thread: ThreadKey, signal: Signal) -> None:
+        """Send a step's signal."""
+        sent = self.current.lane.create_future()
+
+        async def send() -> None:
+            await self.engine.signal(thread, signal)
+            if not sent.done():
+                sent.set_result(None)
+
+        self._orders.append(send)
+        self.current.lane.halted = True
+        await sent
+
+    # What tests call.
+
+    async def signal(self, thread: ThreadKey, signal: Signal) -> None:
+        await self._obey()
+        await self.engine.signal(thread, signal)
+
+    def crash(self, where: str = "", culprit: int | None = None) -> None:
+        self.observer.incident("crash", where, culprit)
+        self._admit_arrivals()
+        self._give_up([attempt for attempt in self._live if attempt.heard], crash=True)
+        # A paused attempt belongs to another worker: one that has stalled, and that the engine has written off.
+        for attempt in self._live:
+            attempt.dead = attempt.paused not in ("settled", "end")
+        self._dead += [attempt for attempt in self._live if attempt.dead]
+        self._live = [attempt for attempt in self._live if not attempt.dead]
+        self.observer.worker += 1
+
+    async def settle(self) -> None:
+        """Run until nothing more can happen without input or a wait."""
+        limit = len(self.observer.record.attempts) + _MAX_ATTEMPTS_AT_A_STRETCH
+        while await self._move() or await self._unblock():
+            if len(self.observer.record.attempts) > limit:
+                raise EngineFailure(
+                    f"the thread was still busy after {_MAX_ATTEMPTS_AT_A_STRETCH:,} attempts"
+                )
+        self.observer.record.rests.append(self.observer.stamp()[0])
+
+    async def wait(self, seconds: float) -> None:
+        end = self.engine.now + seconds
+        await self.settle()
+        while self.engine.now < end:
+            await self._skip_towards(end)
+            await self.settle()
+
+    def wake(self, until: str) -> bool:
+        sleepers = [attempt for attempt in self._live if attempt.paused == until]
+        for attempt in sleepers:
+            self.observer.incident("wake", attempt=attempt.index)
+            self._resume(attempt)
+        return bool(sleepers)
+
+    async def close(self) -> None:
+        self.closed = True
+        await self._outside.close()
+        for attempt in (*self._live, *self._dead):
+            self.current = attempt
+            attempt.lane.close()
+        await self.engine.close()
+
+    # One move.
+
+    async def _move(self) -> bool:
+        if self._orders:
+            await self._obey()
+        if self.engine.arrivals:
+            self._admit_arrivals()
+        if self._outside.jobs:
+            self._outside.tend()
+            if self._outside.watched():
+                await self._wait_outside()
+                return True
+        for index, (attempt, outcome) in enumerate(self._finished):
+            if attempt.task.local or not self.engine.is_deciding(attempt.task.thread):
+                del self._finished[index]
+                attempt.heard = False
+                await self.engine.report(attempt.task, outcome)
+                return True
+        return self._run_a_lane()
+
+    def _run_a_lane(self) -> bool:
+        runnable = []
+        for attempt in tuple(self._live):
+            if attempt.task.cancel_requested and attempt.heard and not attempt.told_to_cancel:
+                self._cancel(attempt)
+                return True
+            if attempt.lane.ready and attempt.paused is None:
+                runnable.append(attempt)
+            elif not attempt.heard and attempt.lane.finished:
+                self._live.remove(attempt)
+        if not runnable:
+            return False
+        self.current = self._random.choice(runnable) if self._random and len(runnable) > 1 else runnable[0]
+        self.current.lane.run()
+        return True
+
+    async def _unblock(self) -> bool:
+        """Nothing can move. Try, in order, what is worth waiting for."""
+        if self._outside.moving():
+            await self._wait_outside()
+            return True
+        if self.wake("cancelled") or self.wake("settled"):
+            return True
+        if timers := self.engine.timers():
+            waiting = {
+                call.thread for call in self.observer.mirror.calls.values() if call.state is CallState.WAITING
+            }
+            if retries := [due for due, thread in timers if thread not in waiting]:
+                await self._skip_towards(min(retries))
+                return True
+        return False
+
+    async def _obey(self) -> None:
+        while self._orders:
+            await self._orders.popleft()()
+
+    async def _wait_outside(self) -> None:
+        if job := await self._outside.wait():
+            raise EngineFailure(f"{job.what} was still running after {self._patience:g} s of real time")
+
+    async def _skip_towards(self, end: float) -> None:
+        timers = [(attempt, timer) for attempt in self._live for timer in attempt.running_timers()]
+        time = min(end, *(due for due, _ in self.engine.timers()), *(timer.due for _, timer in timers), end)
+        await self.engine.skip_to(time)
+        for attempt, timer in timers:
+            if timer.due <= time:
+                self.observer.incident("timeout", attempt=attempt.index)
+                attempt.fire(timer)
+
+    # Attempts.
+
+    def _admit_arrivals(self) -> None:
+        tasks = self.engine.arrivals[:]
+        self.engine.arrivals.clear()
+        if len(tasks) > 1:
+            locate = self.observer.mirror.locate
+            tasks.sort(key=lambda task: _story_order(locate(task.thread, task.step.name, task.payload)[0]))
+        for task in tasks:
+            index = self.observer.begin(task.thread, task.step.name, task.payload, task.number)
+            attempt = LiveAttempt(index, self.observer.record.attempts[index], task)
+            if task.number > _MAX_RETRIES + len(self.observer.record.incidents):
+                errors = (seen.error for seen in reversed(self.observer.record.attempts) if seen.error)
+                raise EngineFailure(
+                    f"{attempt.seen.label} failed {task.number - 1} times: {next(errors, '')}"
+                )
+            attempt.main = attempt.lane.create_task(self._attempt(attempt))
+            self._live.append(attempt)
+
+    async def _attempt(self, attempt: LiveAttempt) -> None:
+        task = attempt.task
+        outcome: Any
+        try:
+            if self.point(spots.START):
+                await step_aside()
+            services = self.services[self.observer.mirror.root(task.thread)]
+            identity = Attempt(task.number, f"attempt-{attempt.index + 1}")
+            outcome = await activities.run_step(services, task.step, task.payload, identity)
+            if self.point(spots.END):
+                await step_aside()
+        except Exception as error:
+            outcome = error
+            attempt.seen.error = describe(error)
+        if attempt.heard and not attempt.told_to_cancel:
+            self._finished.append((attempt, outcome))
+
+    def _cancel(self, attempt: LiveAttempt) -> None:
+        """An attempt that a fault has paused goes on unaware, as one does until its next heartbeat."""
+        attempt.told_to_cancel = True
+        attempt.seen.given_up_at = self.observer.stamp()[0]
+        self._finished = [pair for pair in self._finished if pair[0] is not attempt]
+        self._finished.append((attempt, InfrastructureError("cancelled")))
+        if attempt.paused == "cancelled":
+            attempt.paused = "settled"
+            return
+        if attempt.main:
+            attempt.main.cancel()
+        if attempt.paused is not None:
+            self._resume(attempt)
+
+    def _resume(self, attempt: LiveAttempt) -> None:
+        attempt.paused = None
+        for job in self._outside.jobs:
+            if job.attempt is attempt and job.task:
+                job.thaw()
+
+    def _give_up(self, attempts: list[LiveAttempt], *, crash: bool) -> None:
+        at = self.observer.stamp()[0]
+        for attempt in attempts:
+            attempt.heard = False
+            attempt.seen.given_up_at = attempt.seen.given_up_at or at
+        self._finished = [pair for pair in self._finished if pair[0].heard]
+        if attempts or crash:
+            self._orders.append(lambda: self.engine.lose([attempt.task for attempt in attempts], crash=crash))
+
+    def _strike(self, attempt: LiveAttempt, point: str, faults: list[Fault]) -> None:
+        for fault in sorted(faults, key=lambda fault: fault.kind != "cancel"):
+            if fault.kind == "crash":
+                self.crash(point, attempt.index)
+                continue
+            self.observer.incident(fault.kind, point, attempt.index)
+            if fault.kind == "cancel":
+                root = self.observer.mirror.root(attempt.task.thread)
+                self._orders.append(lambda: self.engine.signal(root, CancelSignal()))  # noqa: B023
+                if attempt.heard and not attempt.task.local:
+                    attempt.paused = "cancelled"
+            elif fault.kind == "pause":
+                attempt.paused = None if fault.wake == "retry" else fault.wake
+                self._give_up(self._lost_with(attempt), crash=False)
+
+    def _lost_with(self, stalled: LiveAttempt) -> list[LiveAttempt]:
+        """Bookkeeping that stalls costs its whole workflow task."""
+        if not stalled.heard or not stalled.task.local:
+            return [stalled] if stalled.heard else []
+        return [a for a in self._live if a.heard and a.task.local and a.task.thread == stalled.task.thread]
+
+    def _mark(self, attempt: LiveAttempt, name: str) -> None:
+        if not attempt.dead:
+            self.observer.incident("mark", name, attempt.index)
+            point, faults = self.observer.reach(attempt.seen, f"mark:{name}", attempt.wrote)
+            self._strike(attempt, point, faults)
