@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from actant_testing.engines import Engines
     from actant_testing.harness import Harness
 
+pytest_plugins = ["actant_testing.replay.pytest_items"]
+
 _ENGINES = pytest.StashKey["Engines"]()
 _HARNESS = pytest.StashKey["Harness"]()
 _SNIFFED_BYTES = 1 << 20

@@ -1,0 +1,36 @@
+"""`actant-test record`."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+@click.command()
+@click.argument("paths", nargs=-1)
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where to save.")
+@click.option("--redact", is_flag=True, help="Leave out argument values, error texts and users' names.")
+@click.option(
+    "--engine", type=click.Choice(["time-skipping", "server"]), default="time-skipping", help="For scenarios."
+)
+@click.option(
+    "--workflow-id", "workflow_ids", multiple=True, help="Pull this workflow from a server. Repeatable."
+)
+@click.option("--query", help="Pull the workflows that match this visibility query.")
+@click.option("--address", help="The server's host:port.  [default: as for the temporal command]")
+@click.option("--namespace", help="The server's namespace.  [default: as for the temporal command]")
+@click.option("--data-converter", metavar="MODULE:ATTR", help="The DataConverter of the server's workers.")
+def command(paths: tuple[str, ...], out: Path, redact: bool, **source: Any) -> None:
+    """Save histories as Temporal JSON, for `actant-test replay`.
+
+    PATHS are scenario files, or folders of them. A file whose behaviour has not changed is left alone.
+    """
+    from actant.terminal import printable_lines
+    from actant_testing.replay.recording.recorder import Source, record
+
+    def say(line: str) -> None:
+        click.echo(printable_lines(line))
+
+    held = asyncio.run(record(Source(paths, **source), out, redacted=redact, say=say))
+    raise click.exceptions.Exit(0 if held else 1)

@@ -1,0 +1,104 @@
+"""Check 1: today's code issues the recorded steps, with the recorded names and inputs."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+
+from temporalio.workflow import NondeterminismError
+
+from actant_testing.replay.loader import History, event_name
+from actant_testing.replay.payloads import difference
+from actant_testing.replay.replayer import Replay
+from actant_testing.replay.results import Failure
+from actant_testing.replay.steps import Step, by_key
+
+_PATCH = "guard the change with a patch marker (workflow.patched), so that old executions keep the old path"
+_RENAME = f"keep the old name and order, or {_PATCH}"
+_EVENT_IN_MESSAGE = re.compile(r"HistoryEvent\(id: (\d+)")
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+
+
+def first_divergence(
+    history: History, recorded: Sequence[Step], replay: Replay, ignored_inputs: Collection[str]
+) -> Failure | None:
+    """Only the first: whatever follows it differs because of it."""
+    old, new = by_key(recorded), by_key(replay.started.values())
+    missing = next((step for key, step in old.items() if key not in new), None)
+    named = _EVENT_IN_MESSAGE.search(str(replay.error))
+    parting = min(int(named[1]) if named else math.inf, missing.event if missing else math.inf)
+    # Past the parting, two steps with one key are a coincidence.
+    paired = {key: step for key, step in old.items() if key in new and step.event <= parting}
+    for key, step in paired.items():
+        if changed := _changed(step, new[key], ignored_inputs):
+            return changed
+    if replay.raised or (replay.error and not isinstance(replay.error, NondeterminismError)):
+        return _crash(history, replay)
+    extra = [step for key, step in new.items() if key not in paired and step not in replay.withdrawn]
+    if "patch marker" in str(replay.error):
+        fix = "keep workflow.patched, or call workflow.deprecate_patch, until no such execution is left"
+        return Failure(
+            "replay", "a recorded patch is unknown to the code", fix, None, str(replay.error), replay.seen
+        )
+    if missing or replay.error:
+        event = replay.seen if math.isinf(parting) else int(parting)
+        was = next(
+            (str(step) for step in recorded if step.event == event), event_name(history.events[event - 1])
+        )
+        now = str(extra[0]) if extra else "no such step" if missing else str(replay.error)
+        summary = "the code leaves out a step" if missing and not extra else "the code takes another step"
+        return Failure("replay", summary, _PATCH, was, now, event)
+    return next((_added(step) for step in extra if _should_be_recorded(history, step)), None)
+
+
+def _changed(old: Step, new: Step, ignored_inputs: Collection[str]) -> Failure | None:
+    if old.name != new.name:
+        return Failure("replay", "the code takes another step", _RENAME, str(old), str(new), old.event)
+    if (
+        old.inputs is None
+        or new.inputs is None
+        or (old.name if old.kind != "end" else "end") in ignored_inputs
+    ):
+        return None
+    if not (sides := difference(old.inputs, new.inputs)):
+        return None
+    part = "result" if (old.kind, old.name) == ("end", "completes") else "input"
+    before, after = (f"{old} with {part}{side}" for side in sides)
+    encodings = [{payload.metadata.get("encoding") for payload in side} for side in (old.inputs, new.inputs)]
+    opaque = any(
+        name and name.startswith(b"binary/") for name in encodings[0] - encodings[1] - {b"binary/null"}
+    )
+    fix = "pass the worker's --data-converter or --plugin" if opaque else f"restore it, or {_PATCH}"
+    return Failure("replay", f"the {part} changed", fix, before, after, old.event)
+
+
+def _should_be_recorded(history: History, step: Step) -> bool:
+    """A local activity may still be running, and a server that retries a workflow writes its own ending."""
+    excused = step.kind == "local activity" or (step.kind == "end" and not history.running)
+    return not excused and step.event <= history.replayable_up_to
+
+
+def _added(step: Step) -> Failure:
+    """The replayer overlooks a step that is added in the last workflow task."""
+    fix = f"{_PATCH}; if the code has not changed, the export was cut off here"
+    return Failure("replay", "the code adds a step", fix, "no step", str(step), step.event)
+
+
+def _crash(history: History, replay: Replay) -> Failure:
+    event = replay.seen or 1
+    recorded = f"{event_name(history.events[event - 1])} of {history.workflow_type}"
+    if not (raised := replay.raised):
+        quoted = re.search(r'message: "(.*?)", source', str(replay.error))
+        now = quoted[1] if quoted else str(replay.error)
+        if "is not registered" in now:
+            fix = "name its class with --workflow module:Class"
+            return Failure("replay", "no workflow of this type was given", fix, recorded, now, event)
+        fix = "if its payloads are encoded, pass --data-converter or --plugin"
+        return Failure("replay", "the history could not be replayed", fix, recorded, now, event)
+    frames = _FRAME.findall(raised.stack_trace)
+    causes = [raised]
+    while causes[-1].HasField("cause"):
+        causes.append(causes[-1].cause)
+    now = "; ".join(f"{cause.application_failure_info.type}: {cause.message}" for cause in causes)
+    now += " (at {}:{})".format(*frames[-1]) if frames else ""
+    fix = "let the code accept what was recorded, and pass the worker's --data-converter or --plugin"
+    return Failure("replay", "the code raises", fix, recorded, now, event)

@@ -1,0 +1,1 @@
+"""Saves histories from scenarios and from live servers."""

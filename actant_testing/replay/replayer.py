@@ -1,0 +1,150 @@
+"""One long-lived SDK replayer that also tells which steps the code issued."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from temporalio.api.failure.v1 import Failure
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio.bridge.proto.workflow_commands import WorkflowCommand
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.client import WorkflowHistory
+from temporalio.converter import DataConverter
+from temporalio.plugin import SimplePlugin
+from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.worker import (
+    Plugin,
+    Replayer,
+    UnsandboxedWorkflowRunner,
+    WorkflowInstance,
+    WorkflowInstanceDetails,
+    WorkflowReplayResult,
+    WorkflowRunner,
+)
+
+from actant_testing.replay.loader import History
+from actant_testing.replay.steps import Step, issued_step
+
+NAMESPACE = "default"
+
+_WITHDRAWS = {
+    "cancel_timer": "start_timer",
+    "request_cancel_activity": "schedule_activity",
+    "cancel_child_workflow_execution": "start_child_workflow_execution",
+    "cancel_signal_workflow": "signal_external_workflow_execution",
+    "request_cancel_nexus_operation": "schedule_nexus_operation",
+}
+
+
+@dataclass
+class Replay:
+    """What today's code did with one history."""
+
+    started: dict[tuple[str, int], Step] = field(default_factory=dict)
+    withdrawn: list[Step] = field(default_factory=list)
+    """Steps that were cancelled again, which may never have reached the server."""
+    raised: Failure | None = None
+    seen: int = 0
+    """How many events the code had been given when it last ran."""
+    error: Exception | None = None
+    """The SDK's verdict."""
+
+    def note(self, activation: WorkflowActivation, completion: WorkflowActivationCompletion) -> None:
+        if activation.jobs and activation.jobs[0].HasField("remove_from_cache"):
+            return
+        self.seen = activation.history_length
+        if completion.HasField("failed"):
+            self.raised = Failure.FromString(completion.failed.failure.SerializeToString())
+        for original in completion.successful.commands:
+            command = WorkflowCommand()
+            command.CopyFrom(original)  # a codec goes on to encode the original in place
+            which = command.WhichOneof("variant") or ""
+            body = getattr(command, which)
+            number = getattr(body, "seq", 0) or getattr(body, "child_workflow_seq", 0)
+            if step := issued_step(command):
+                step.event = self.seen
+                self.started.setdefault((which, number), step)
+            elif step := self.started.get((_WITHDRAWS.get(which, ""), number)):
+                self.withdrawn.append(step)
+
+
+class WatchedReplayer:
+    def __init__(
+        self,
+        workflows: Sequence[type],
+        data_converter: DataConverter,
+        plugins: Sequence[Plugin],
+        runner: WorkflowRunner,
+    ) -> None:
+        self.current = Replay()
+        watch = SimplePlugin("actant-test", workflow_runner=lambda inner: _Runner(inner or runner, self))
+        self._replayer = Replayer(
+            workflows=workflows,
+            data_converter=data_converter,
+            plugins=[*plugins, watch],
+            workflow_runner=runner,
+            unsandboxed_workflow_runner=_Runner(UnsandboxedWorkflowRunner(), self),
+            namespace=NAMESPACE,
+            runtime=Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None),
+            build_id="actant-test",  # the default hashes every loaded module
+            # Runs the code on this thread, with no two-second deadlock timer for a busy machine to trip.
+            # The gate's deadline ends the whole process instead.
+            debug_mode=True,
+        )
+        self.data_converter = self._replayer.config(active_config=True)["data_converter"]
+        self._histories: asyncio.Queue[WorkflowHistory] = asyncio.Queue()
+        self._stack = AsyncExitStack()
+        self._results: AsyncIterator[WorkflowReplayResult]
+
+    async def start(self) -> None:
+        async def histories() -> AsyncIterator[WorkflowHistory]:
+            while True:
+                yield await self._histories.get()
+
+        iterator = self._replayer.workflow_replay_iterator(histories())
+        self._results = await self._stack.enter_async_context(iterator)
+
+    async def stop(self) -> None:
+        await self._stack.aclose()
+
+    async def replay(self, history: History) -> Replay:
+        replay = self.current = Replay()
+        self._histories.put_nowait(WorkflowHistory(history.workflow_id, history.events))
+        try:
+            replay.error = (await anext(self._results)).replay_failure
+        except Exception as error:  # the SDK's worker is gone, and the next history needs one
+            replay.error = error
+            await self.stop()
+            await self.start()
+        return replay
+
+
+class _Runner(WorkflowRunner):
+    def __init__(self, inner: WorkflowRunner, owner: WatchedReplayer) -> None:
+        self._inner = inner
+        self._owner = owner
+
+    def prepare_workflow(self, defn: Any) -> None:
+        self._inner.prepare_workflow(defn)
+
+    def set_worker_level_failure_exception_types(self, types: Sequence[type[BaseException]]) -> None:
+        self._inner.set_worker_level_failure_exception_types(types)
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        return cast(WorkflowInstance, _Instance(self._inner.create_instance(det), self._owner.current))
+
+
+class _Instance:
+    def __init__(self, inner: WorkflowInstance, replay: Replay) -> None:
+        self._inner = inner
+        self._replay = replay
+
+    def activate(self, activation: WorkflowActivation) -> WorkflowActivationCompletion:
+        completion = self._inner.activate(activation)
+        self._replay.note(activation, completion)
+        return completion
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)

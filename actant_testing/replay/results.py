@@ -1,0 +1,95 @@
+"""What the gate found, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from actant.terminal import printable
+from actant_testing.reports.timeline import Moment, format_timeline
+
+Check = Literal["input", "deadline", "replay", "transcript", "agent"]
+
+
+class BadHistory(Exception):
+    """A file cannot be checked. The text gives the cause."""
+
+    def __init__(self, cause: str, fix: str = "export the whole history again") -> None:
+        super().__init__(cause)
+        self.fix = fix
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    check: Check
+    summary: str
+    fix: str
+    recorded: str | None = None
+    now: str | None = None
+    event: int | None = None
+    turn: int | None = None
+    """Counted from 1 in its run."""
+    tool: str | None = None
+
+    def __str__(self) -> str:
+        places = {"event": self.event, "turn": self.turn, "tool": self.tool}
+        place = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+        details = {"recorded:": self.recorded, "now:": self.now, "fix:": self.fix}
+        lines = [f"{place}: {self.summary}" if place else self.summary]
+        lines += [f"  {label:<9} {text}" for label, text in details.items() if text]
+        return "\n".join(printable(line, 700) for line in lines)
+
+
+@dataclass(frozen=True, slots=True)
+class OpenCall:
+    event: int
+    turn: int
+    tool: str
+    state: str
+
+    def __str__(self) -> str:
+        return f"event {self.event}, turn {self.turn}, tool {self.tool}: {self.state}"
+
+
+@dataclass(slots=True)
+class FileResult:
+    file: str
+    workflow_id: str = ""
+    running: bool = False
+    seconds: float = 0.0
+    failures: list[Failure] = field(default_factory=list)
+    open_calls: list[OpenCall] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """What the history does not hold enough to check."""
+    timeline: list[Moment] = field(default_factory=list)
+    """Empty unless `timeline=True` was asked for."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def __str__(self) -> str:
+        lines = [f"{'ok  ' if self.ok else 'FAIL'} {printable(self.file)}"]
+        lines += [f"  {line}" for failure in self.failures for line in str(failure).split("\n")]
+        lines += [f"  open: {printable(str(call), 300)}" for call in self.open_calls]
+        lines += [f"  not checked: {printable(note, 300)}" for note in self.unchecked]
+        if self.failures and self.timeline:
+            lines.append(format_timeline(self.timeline))
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class GateReport:
+    files: Sequence[FileResult]
+
+    @property
+    def ok(self) -> bool:
+        return all(file.ok for file in self.files)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for file in self.files for failure in file.failures]
+
+    @property
+    def summary(self) -> str:
+        failed = sum(not file.ok for file in self.files)
+        return f"{len(self.files) - failed} passed, {failed} failed"

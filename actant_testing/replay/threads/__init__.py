@@ -1,0 +1,1 @@
+"""What the gate knows about the histories of Actant's own threads."""
