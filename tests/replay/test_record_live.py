@@ -1,0 +1,94 @@
+"""`actant-test record` against a real server."""
+
+import asyncio
+import shutil
+import socket
+
+import pytest
+from click.testing import CliRunner
+from temporalio.testing import WorkflowEnvironment
+
+from actant import Agent, AgentRuntime, MemoryStores, TaskTool, ToolCall, tool
+from actant.providers import ModelResponse
+from actant.runtime.temporal import TemporalSettings
+from actant_testing.cli import main
+from actant_testing.engines.skipping_server import quiet_runtime
+from actant_testing.replay.loader import load_history
+from tests.replay.support import ORDER, check, order_worker
+
+THREAD = "shop/eu/acme/parent/t1"
+
+
+class Model:
+    """Makes its call for each message, then replies."""
+
+    def __init__(self, name, arguments):
+        self.call = ToolCall("c", name, arguments)
+
+    async def complete(self, request, listener):
+        return ModelResponse("Done.", (self.call,) if request.messages[-1].role == "user" else ())
+
+
+@tool
+async def look_up() -> str:
+    return "found"
+
+
+child = Agent(id="child", tools=[look_up], model=Model("look_up", {}))
+parent = Agent(
+    id="parent", tools=[TaskTool([child])], model=Model("task", {"agent": "child", "message": "Go"})
+)
+
+
+async def until_listed(client, query, count):
+    """The server fills its list in the background, and tells no one."""
+    async with asyncio.timeout(60):
+        while (await client.count_workflows(query)).count < count:
+            await asyncio.sleep(0.05)
+
+
+async def test_a_workflow_comes_with_its_rotations_and_children_and_no_host_names(tmp_path):
+    if not (program := shutil.which("temporal")):
+        pytest.skip("needs the temporal command")
+    async with await WorkflowEnvironment.start_local(
+        dev_server_existing_path=program, dev_server_log_level="never", runtime=quiet_runtime()
+    ) as env:
+        client = env.client
+
+        async def record(folder, *arguments):
+            address = client.service_client.config.target_host
+            command = ["record", "--out", str(tmp_path / folder), "--address", address, *arguments]
+            return await asyncio.to_thread(CliRunner().invoke, main, command)
+
+        settings = TemporalSettings(id_prefix="shop/eu", rotate_after=4)
+        runtime = AgentRuntime(client, MemoryStores(), agents=[parent], settings=settings)
+        async with runtime.worker(build_id="test"), order_worker(client):
+            order = await client.start_workflow("Order", id="order", task_queue="orders")
+            for text in ("One", "Two"):
+                await runtime.thread(parent, "t1", tenant="acme").send(text)
+                await client.get_workflow_handle(THREAD).result()
+            await order.result()
+        await client.start_workflow("Order", id="unserved", task_queue="nobody")
+        await until_listed(client, "", 11)
+        assert socket.gethostname() in (await order.fetch_history()).to_json()
+
+        first = await record("thread", "--workflow-id", THREAD)
+        again = await record("thread", "--workflow-id", THREAD)
+        queried = await record("orders", "--query", "WorkflowType = 'Order'")
+        missing = await record("none", "--workflow-id", "nothing")
+        unmatched = await record("none", "--query", "WorkflowType = 'Nothing'")
+
+    assert [line.split()[0] for line in first.stdout.splitlines()] == ["written"] * 8
+    assert [line.split()[0] for line in again.stdout.splitlines()] == ["unchanged"] * 8
+    assert "left out unserved" in queried.stdout
+    assert (missing.exit_code, unmatched.exit_code) == (2, 2)
+    assert "cannot find workflow nothing" in missing.stderr
+    assert "no workflow matches" in unmatched.stderr
+    assert {load_history(file).workflow_id for file in (tmp_path / "orders").iterdir()} == {
+        "order",
+        "receipt",
+    }
+    files = sorted(tmp_path.glob("*/*"))
+    assert not any(f"@{socket.gethostname()}" in file.read_text() for file in files)
+    results = await check(*files, agents=[parent], workflows=[ORDER, "tests.replay.orders:Receipt"])
+    assert [result.failures for result in results] == [[]] * 10
