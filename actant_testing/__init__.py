@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from actant_testing.harness import Harness
     from actant_testing.harness_thread import HarnessThread
     from actant_testing.record import Record, Violation
-    from actant_testing.scenarios import load_scenario, play
+    from actant_testing.scenarios import Scenario, load_scenario, play
+    from actant_testing.search import explore, sweep
+    from actant_testing.search.machine import AgentMachine
     from actant_testing.transcripts import assert_valid_transcript, check_transcript
 else:
     __getattr__ = lazy_exports(
@@ -27,18 +29,22 @@ else:
             "harness": "Harness",
             "harness_thread": "HarnessThread",
             "record": "Record Violation",
-            "scenarios": "load_scenario play",
+            "scenarios": "Scenario load_scenario play",
+            "search": "explore sweep",
+            "search.machine": "AgentMachine",
             "transcripts": "assert_valid_transcript check_transcript",
         },
     )
 
 __all__ = [
+    "AgentMachine",
     "Harness",
     "HarnessFailure",
     "HarnessThread",
     "Outcome",
     "ProviderServer",
     "Record",
+    "Scenario",
     "ScriptedModel",
     "SetupError",
     "Turn",
@@ -46,10 +52,12 @@ __all__ = [
     "assert_valid_transcript",
     "call",
     "check_transcript",
+    "explore",
     "fake",
     "load_scenario",
     "play",
     "say",
     "scripted_tool",
+    "sweep",
     "sweep_workflow",
 ]

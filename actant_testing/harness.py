@@ -282,7 +282,7 @@ class Harness:
                 await self._heal(world)
                 found = await world.engine.findings()
                 record.open_workflows, record.replay_errors = found.open_workflows, found.replay_errors
-                record.histories = found.histories
+                record.histories, record.rotations = found.histories, found.rotations
         except EngineFailure as failure:
             self._break(failure)
         self._publish()

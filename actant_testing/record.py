@@ -114,7 +114,7 @@ class Incident:
     at: int
     time: float
     kind: str
-    """`crash`, `store_error`, `pause`, `wake`, `cancel`, `release`, `wait`, `timeout`, `mark` or `refused`."""
+    """A kind of fault, or `wake`, `release`, `wait`, `timeout`, `mark`, `handler` or `refused`."""
     text: str = ""
     attempt: int | None = None
 
@@ -146,6 +146,7 @@ class Record:
     threads: dict[ThreadKey, ThreadState] = field(default_factory=dict)
     """The stores' rows at the end. The first thread is the test's first."""
     open_workflows: list[ThreadKey] = field(default_factory=list)
+    rotations: int = 0
     replay_errors: list[str] = field(default_factory=list)
     problems: list[Violation] = field(default_factory=list)
     """What went wrong with the test itself, such as a script that ran out."""

@@ -32,6 +32,7 @@ class Findings:
     open_workflows: list[ThreadKey]
     replay_errors: list[str]
     histories: list[Any]
+    rotations: int = 0
 
 
 class EngineFailure(Exception):

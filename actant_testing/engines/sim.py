@@ -116,7 +116,7 @@ class SimEngine:
                 _replay(execution.start, execution.journal).discard()
             except EngineFailure as failure:
                 errors.append(str(failure))
-        return Findings(list(self._open), errors, [])
+        return Findings(list(self._open), errors, [], sum(bool(each.start.inbox.runs) for each in self._all))
 
     async def close(self) -> None:
         for execution in self._all:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 from temporalio import activity
 from temporalio.client import WorkflowHistory
@@ -143,7 +143,10 @@ class TimeSkippingEngine:
         still_open = [key for key, thread in self._threads.items() if self._is_open(thread)]
         if histories:
             errors = await self._replay(histories)
-        return Findings(still_open, errors, histories)
+        rotated: Final = "workflow_execution_continued_as_new_event_attributes"
+        return Findings(
+            still_open, errors, histories, sum(each.events[-1].HasField(rotated) for each in histories)
+        )
 
     async def close(self) -> None:
         tidy = not self._stuck and all(self._at_rest(thread) for thread in self._threads.values())

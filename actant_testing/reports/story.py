@@ -88,6 +88,8 @@ class _Story:
         attempt = None if incident.attempt is None else self._record.attempts[incident.attempt]
         if incident.kind == "wait":
             return at, time, "time", "clock", f"{text} pass", None
+        if incident.kind == "handler":
+            return at, time, "result", "handler", text, None
         if attempt is None:
             if incident.kind == "crash":
                 worker = sum(other.kind == "crash" and other.at <= at for other in self._record.incidents)

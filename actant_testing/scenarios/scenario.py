@@ -1,7 +1,7 @@
 """A scenario that is ready to play: its names are checked and its modules imported."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -73,6 +73,11 @@ class Scenario:
         setup = function(spec.setup, "setup") if spec.setup else None
         invariants = [function(path, "invariants", index) for index, path in enumerate(spec.invariants)]
         return cls(spec, file, agent, real, setup, invariants)
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        """From what a scenario file would hold. Modules are found in the working folder."""
+        return cls.prepare(ScenarioSpec.model_validate(data))
 
     def varied(self, spec: ScenarioSpec) -> Self:
         """The same imports under a changed spec, whose names are not checked again."""

@@ -1,5 +1,7 @@
 """The worker's ports, wrapped so that each use is seen and is a fault point."""
 
+import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate
 
@@ -9,10 +11,14 @@ from actant.runtime.stores.protocols import P, Rows, Stores, T
 from actant.runtime.stores.records import CallRecord, ThreadRecord
 from actant.workflows.inbox import Signal
 from actant_testing.world.attempt import VirtualTimer
-from actant_testing.world.lane import step_aside
+from actant_testing.world.lane import Lane, step_aside
 from actant_testing.world.mirror import watched
 from actant_testing.world.observer import Observer
 from actant_testing.world.world import World
+
+
+# What the runtime would log from an attempt is in the timeline instead.
+logging.getLogger("actant.runs").addFilter(lambda _: not isinstance(asyncio._get_running_loop(), Lane))
 
 
 class ObservedStores:
@@ -84,6 +90,8 @@ class WorkerPorts(ObservedStores):
 
     def post(self, event: Event) -> None:
         self._observer.record.events.append(event)
+        if event.type == "handler_failed":
+            self._observer.incident("handler", f"given up on: {event.error}")
 
     def call_later(self, delay: float, callback: Callable[[], None]) -> VirtualTimer:
         timer = VirtualTimer(delay, self._world.engine.now + delay, callback)

@@ -115,7 +115,6 @@ class World:
 
     def crash(self, where: str = "", culprit: int | None = None) -> None:
         self.observer.incident("crash", where, culprit)
-        self._admit_arrivals()
         self._give_up([attempt for attempt in self._live if attempt.heard], crash=True)
         # A paused attempt belongs to another worker: one that has stalled, and that the engine has written off.
         for attempt in self._live:
@@ -287,8 +286,16 @@ class World:
             attempt.heard = False
             attempt.seen.given_up_at = attempt.seen.given_up_at or at
         self._finished = [pair for pair in self._finished if pair[0].heard]
+
+        async def lose() -> None:
+            tasks = [attempt.task for attempt in attempts]
+            if crash:  # a signal that was sent just before may have given the dead worker more to do
+                tasks += self.engine.arrivals
+                self.engine.arrivals.clear()
+            await self.engine.lose(tasks, crash=crash)
+
         if attempts or crash:
-            self._orders.append(lambda: self.engine.lose([attempt.task for attempt in attempts], crash=crash))
+            self._orders.append(lose)
 
     def _strike(self, attempt: LiveAttempt, point: str, faults: list[Fault]) -> None:
         for fault in sorted(faults, key=lambda fault: fault.kind != "cancel"):

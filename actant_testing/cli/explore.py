@@ -1,0 +1,29 @@
+"""`actant-test explore`: generated cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from actant_testing.cli.searching import run_search, search_options
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--cases", type=click.IntRange(1), default=1000, show_default=True, help="How many to play.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same cases.")
+@search_options
+def command(paths: Sequence[Path], **settings: Any) -> None:
+    """Generate cases with Hypothesis, from nothing or around the given scenarios.
+
+    Agents, calls, messages, resolutions, waits, faults and orderings all vary. The report says which states
+    and fault points were reached.
+
+    \b
+    Example:
+      actant-test explore scenarios/ --cases 5000 --seed 7
+    """
+    from actant_testing.search import explore
+
+    run_search("explore", explore, paths, **settings)

@@ -1,0 +1,68 @@
+"""What `sweep` and `explore` share: their options and their output."""
+
+import json
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from actant_testing.cli import options
+
+if TYPE_CHECKING:
+    from actant_testing.search import SearchResult
+
+
+def search_options(function: options.F) -> options.F:
+    folder = click.Path(file_okay=False, path_type=Path)
+    for option in (
+        options.html_option,
+        options.junit_option,
+        options.json_option,
+        click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: all cores]"),
+        click.option(
+            "--out", type=folder, default="actant-failures", show_default=True, help="Where failures go."
+        ),
+        options.engine_option("sim"),
+    ):
+        function = option(function)
+    return function
+
+
+def run_search(
+    name: str,
+    search: "Callable[..., Coroutine[Any, Any, SearchResult]]",
+    paths: Sequence[Path],
+    *,
+    as_json: bool,
+    junit: Path | None,
+    html: Path | None,
+    **settings: Any,
+) -> None:
+    import asyncio
+
+    from actant_testing.reports.console import progress, say
+    from actant_testing.reports.junit import JUnitCase, write_junit
+    from actant_testing.search.findings import format_finding, format_reach, format_summary
+
+    with options.only_json(as_json):
+        scenarios = options.load_all(paths)
+        with progress() as advance:
+            result = asyncio.run(search(*scenarios, check=False, progress=advance, **settings))
+    if junit:
+        cases = [
+            JUnitCase(each.played.name, each.played.file, 0, format_finding(each)) for each in result.failures
+        ]
+        whole = JUnitCase(
+            f"{result.cases} cases", name, result.seconds, None if result.ok else format_summary(result)
+        )
+        write_junit(junit, f"actant-test {name}", cases or [whole])
+    if as_json:
+        click.echo(json.dumps(result.to_dict()))
+    else:
+        for failure in result.failures:
+            say(f"{format_finding(failure)}\n", "FAIL")
+        if result.reached:
+            say(f"{format_reach(result.reached)}\n")
+        say(format_summary(result))
+    raise SystemExit(0 if result.ok else 1)
