@@ -61,7 +61,7 @@ class LockStepEngine(Protocol):
         ...
 
     async def lose(self, tasks: Sequence[Task], *, crash: bool) -> None:
-        """These will never report. Losing bookkeeping loses its workflow task; a crash, all workflows' memory."""
+        """Drop the workflow tasks that this bookkeeping belongs to. A crash also takes all workflows' memory."""
         ...
 
     def timers(self) -> list[tuple[float, ThreadKey]]:

@@ -86,15 +86,12 @@ class SimEngine:
             self._tell(execution, News(task.seq, outcome))
 
     async def lose(self, tasks: Sequence[Task], *, crash: bool) -> None:
-        deciding = {task.thread for task in tasks if task.local}
+        deciding = {task.thread for task in tasks}
         for thread, execution in list(self._open.items()):
             if crash or thread in deciding:
                 execution.rebuild()
             if thread in deciding:
                 self._decide(execution, self._drain(execution))
-        for task in tasks:
-            if not task.local:
-                self._retry(self._open[task.thread], task)
 
     def timers(self) -> list[tuple[float, ThreadKey]]:
         return [

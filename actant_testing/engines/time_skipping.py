@@ -41,7 +41,6 @@ class _Slot:
     task: Task
     reply: asyncio.Future[Any] | None = None
     parked: bool = False
-    final: bool = False
 
 
 @dataclass
@@ -59,6 +58,10 @@ class _Thread:
     def deciding(self) -> bool:
         state = self.watch.latest
         return state is not None and not state.gone and bool(state.local)
+
+    def has_yet_to_hear_of_a_timer(self, now: float) -> bool:
+        running = self.watch.latest.timers if self.watch.latest else {}
+        return any(due <= now and seq in running for seq, due in self.timers.items())
 
     def has_arrived(self, seq: int) -> bool:
         slot = self.slots.get(seq)
@@ -99,7 +102,7 @@ class TimeSkippingEngine:
         await self._quiet()
 
     async def lose(self, tasks: Sequence[Task], *, crash: bool) -> None:
-        deciding = {task.thread for task in tasks if task.local}
+        deciding = {task.thread for task in tasks}
         for key, thread in self._threads.items():
             if (state := thread.watch.latest) and (crash or key in deciding):
                 state.doomed, state.signalled_in_flight = True, key in deciding
@@ -107,13 +110,9 @@ class TimeSkippingEngine:
                 await self._server.client.get_workflow_handle(thread.address).signal("worker-lost")
                 thread.signals_sent += 1
         for task in tasks:
-            if task.local:
-                self._reply(task, StepFailedError(WORKER_LOST))
-                self._threads[task.thread].slots.pop(task.seq, None)
+            self._reply(task, StepFailedError(WORKER_LOST))
+            self._threads[task.thread].slots.pop(task.seq, None)
         await self._quiet()
-        for task in tasks:
-            if not task.local:
-                await self.report(task, Exception(WORKER_LOST))
 
     def timers(self) -> list[tuple[float, ThreadKey]]:
         return [(due, key) for key, thread in self._threads.items() for due in thread.timers.values()]
@@ -132,6 +131,11 @@ class TimeSkippingEngine:
         except TimeoutError:
             raise self._stall("the server's clock") from None
         await self._quiet()
+        # Timers that are due together may have straddled the start of a workflow task. Its retry has them all.
+        split = [key for key, thread in self._threads.items() if thread.has_yet_to_hear_of_a_timer(time)]
+        if early := [task for task in self.arrivals if task.local and task.thread in split]:
+            self.arrivals[:] = [task for task in self.arrivals if task not in early]
+            await self.lose(early, crash=False)
 
     async def findings(self) -> Findings:
         client, histories, errors = self._server.client, [], []
@@ -196,7 +200,7 @@ class TimeSkippingEngine:
         slot = self._threads[task.thread].slots.get(task.seq)
         if slot is None or slot.reply is None:
             return
-        reply, slot.reply, slot.final = slot.reply, None, True
+        reply, slot.reply = slot.reply, None
         if not isinstance(outcome, BaseException):
             reply.set_result(outcome)
         elif isinstance(outcome, StepFailedError):
@@ -204,7 +208,6 @@ class TimeSkippingEngine:
         elif task.cancel_requested:
             reply.set_exception(ApplicationError("cancelled", non_retryable=True))
         else:
-            slot.final = False
             reply.set_exception(ApplicationError(str(outcome), next_retry_delay=_AT_ONCE))
 
     @staticmethod
@@ -238,10 +241,8 @@ class TimeSkippingEngine:
         if thread.deciding:
             before = watch.committed if watch.committed and watch.committed.run_id == state.run_id else None
             started = state.remote & before.remote if before else set()
-            return all(map(thread.has_arrived, state.local)) and all(
-                thread.has_arrived(seq) or (seq in thread.slots and thread.slots[seq].final)
-                for seq in started
-            )
+            # This server issues no retry while a workflow task is in flight, so only first attempts are awaited.
+            return all(map(thread.has_arrived, state.local)) and started <= thread.slots.keys()
         return (
             state.reported == state.activations
             and state.closing != "continue_as_new_workflow_execution"

@@ -52,6 +52,7 @@ class World:
         self._live: list[LiveAttempt] = []
         self._dead: list[LiveAttempt] = []
         self._finished: list[tuple[LiveAttempt, object]] = []
+        self._lost: list[Task] = []
         self._orders: deque[Callable[[], Awaitable[None]]] = deque()
 
     # What attempts call, from their lanes.
@@ -166,6 +167,11 @@ class World:
             self._outside.tend()
             if self._outside.watched():
                 await self._wait_outside()
+                return True
+        for task in self._lost:
+            if not self.engine.is_deciding(task.thread):
+                self._lost.remove(task)
+                await self.engine.report(task, InfrastructureError("the attempt was lost"))
                 return True
         for index, (attempt, outcome) in enumerate(self._finished):
             if attempt.task.local or not self.engine.is_deciding(attempt.task.thread):
@@ -292,7 +298,8 @@ class World:
             if crash:  # a signal that was sent just before may have given the dead worker more to do
                 tasks += self.engine.arrivals
                 self.engine.arrivals.clear()
-            await self.engine.lose(tasks, crash=crash)
+            self._lost += [task for task in tasks if not task.local]
+            await self.engine.lose([task for task in tasks if task.local], crash=crash)
 
         if attempts or crash:
             self._orders.append(lose)
