@@ -30,7 +30,17 @@ _ODD_TEXTS = (
     "a\r\nb",
 )
 _ODD_IDS = ("", "same", "same", "call:1", "x" * 300, "\x00", "ид", "model", "../..")
-_ODD_VALUES: tuple[object, ...] = (None, 0, -1.5, True, float("nan"), 10**30, [], {"a": [1, {"b": None}]}, {"\x00": "\ud800"})
+_ODD_VALUES: tuple[object, ...] = (
+    None,
+    0,
+    -1.5,
+    True,
+    float("nan"),
+    10**30,
+    [],
+    {"a": [1, {"b": None}]},
+    {"\x00": "\ud800"},
+)
 _BROKEN_ARGUMENTS = ('{"n": 1', "[]", "null", '{"n": NaN}', "\x00", "")
 _PROVIDERS = ("name", "email", "address", "sentence", "date_time", "pydecimal", "uuid4", "emoji")
 _MEDIA = {"uri": "store://photo.png", "media_type": "image/png"}
@@ -132,7 +142,9 @@ def arguments() -> st.SearchStrategy[Data]:
 
 @cache
 def calls(tool_names: tuple[str, ...], subagents: tuple[str, ...] = ()) -> st.SearchStrategy[Data]:
-    tasks: list[Data] = [{"tool": "task", "args": {"agent": name, "message": f"Work, {name}."}} for name in subagents]
+    tasks: list[Data] = [
+        {"tool": "task", "args": {"agent": name, "message": f"Work, {name}."}} for name in subagents
+    ]
     targets = st.sampled_from([*({"tool": name} for name in tool_names * 4), *tasks * 4, {"tool": "missing"}])
     parts = st.tuples(targets, provider_ids(), arguments())
     return parts.map(lambda each: {**each[0], "id": each[1], **({} if "args" in each[0] else each[2])})
@@ -158,9 +170,7 @@ def agents(draw: st.DrawFn, *, depth: int = 2, name: str = "") -> Data:
     }
     if children:
         agent["subagents"] = {child: draw(agents(depth=depth - 1, name=child)) for child in children}
-        agent["tools"] |= draw(
-            st.sampled_from(_TASKS)
-        )
+        agent["tools"] |= draw(st.sampled_from(_TASKS))
     return agent
 
 
@@ -204,7 +214,9 @@ def faults() -> st.SearchStrategy[Data]:
         for step in STEPS
         for at in ("start", "effect", "end")
     ]
-    extras: st.SearchStrategy[Data] = st.sampled_from(({}, {}, {"times": 2}, {"turn": 2}, {"wake": "end"}, {"wake": "retry"}))
+    extras: st.SearchStrategy[Data] = st.sampled_from(
+        ({}, {}, {"times": 2}, {"turn": 2}, {"wake": "end"}, {"wake": "retry"})
+    )
     return st.tuples(st.sampled_from(placed), extras).map(lambda each: each[0] | each[1])
 
 

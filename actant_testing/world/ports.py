@@ -16,7 +16,6 @@ from actant_testing.world.mirror import watched
 from actant_testing.world.observer import Observer
 from actant_testing.world.world import World
 
-
 # What the runtime would log from an attempt is in the timeline instead.
 logging.getLogger("actant.runs").addFilter(lambda _: not isinstance(asyncio._get_running_loop(), Lane))
 
