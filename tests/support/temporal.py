@@ -1,0 +1,77 @@
+"""Temporal's real development server on a free loopback port, and ways to wait on what it serves."""
+
+import asyncio
+import atexit
+import shutil
+import socket
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import pytest
+from temporalio.client import Client
+
+from actant.errors import InfrastructureError
+from actant.runtime.temporal.dev_server import NOT_INSTALLED, DevServer
+from actant_testing.engines.skipping_server import quiet_runtime
+
+DEADLINE = 25
+"""Seconds after which a wait is a hang. No test depends on being quicker than this."""
+
+_runtime = cache(quiet_runtime)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def require_temporal():
+    """Skip the calling test unless it can have a server."""
+    if shutil.which("temporal") is None:
+        pytest.skip(NOT_INSTALLED)
+
+
+@contextmanager
+def temporal_server():
+    with ExitStack() as stack:
+        while True:
+            try:
+                server = stack.enter_context(DevServer(free_port()))
+                break
+            except InfrastructureError as error:
+                if "address already in use" not in str(error):  # another process may take a port before we do
+                    raise
+        yield server
+
+
+@cache
+def shared_temporal():
+    """The address of this process's one server, stopped at exit. Give each test its own queue and prefix."""
+    require_temporal()
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporal_server()).address
+
+
+def connect(address, **options):
+    return Client.connect(address, runtime=_runtime(), **options)
+
+
+async def until(look, seconds=DEADLINE):
+    """The first true value of `await look()`, for changes that nothing announces."""
+    async with asyncio.timeout(seconds):
+        while not (found := await look()):
+            await asyncio.sleep(0.02)
+    return found
+
+
+async def executions(client, workflow_id):
+    """The histories of a workflow and of those it was rotated from, oldest first, once it has closed."""
+    await asyncio.wait_for(client.get_workflow_handle(workflow_id).result(), DEADLINE)
+    histories, run_id = [], None
+    while run_id != "":
+        histories.append(await client.get_workflow_handle(workflow_id, run_id=run_id).fetch_history())
+        run_id = (
+            histories[-1].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+        )
+    return histories[::-1]
