@@ -1,0 +1,114 @@
+"""Runs the examples of the README and of docs/ as a reader would: under pytest, in an empty folder.
+
+| Fence | What happens |
+| `python` | Runs in the page's one module, where `await` works at the top level. Its tests are collected |
+| `python title="name.py"` | Is written to that file. It is imported, or collected if it is a test file |
+| `yaml title="name.yaml"` | Is written to that file, and played as a scenario unless its folder is hidden |
+| `title="not run"` | Nothing |
+"""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FENCE = re.compile(
+    r"^(?P<indent> *)(?P<ticks>`{3,})(?P<info>[^`\n]*)\n(?P<text>.*?)^(?P=indent)(?P=ticks) *$", re.M | re.S
+)
+ADDRESSES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
+
+# Each block is compiled under the page's name and at its own line, so a traceback points into the page.
+MODULE = """\
+def _run(page, modules, blocks):
+    import ast, asyncio, importlib
+
+    for name in modules:
+        importlib.import_module(name)
+    runner = asyncio.Runner()
+    try:
+        for line, text in blocks:
+            code = compile("\\n" * line + text, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if (awaiting := eval(code, globals())) is not None:
+                runner.run(awaiting)
+    finally:
+        runner.close()
+
+
+_run({page!r}, {modules!r}, {blocks!r})
+"""
+
+
+@dataclass
+class Block:
+    title: str | None
+    line: int
+    text: str
+
+
+def examples(page):
+    source = page.read_text(encoding="utf-8")
+    for fence in FENCE.finditer(source):
+        title = next(iter(re.findall(r'title="([^"]+)"', fence["info"])), None)
+        if title != "not run" and (title or fence["info"].split()[:1] in (["python"], ["py"])):
+            yield Block(title, source.count("\n", 0, fence.start("text")), textwrap.dedent(fence["text"]))
+
+
+def run_page(page, folder):
+    """Returns pytest's output if an example failed."""
+    blocks, modules = [], []
+    for block in examples(page):
+        if block.title is None:
+            blocks.append((block.line, block.text))
+            continue
+        path = Path(block.title)
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(block.text, encoding="utf-8")
+        if path.suffix == ".py" and not path.name.startswith(("test_", "conftest")):
+            modules.append(".".join(path.with_suffix("").parts))
+    (folder / "test_page.py").write_text(MODULE.format(page=str(page), modules=modules, blocks=blocks))
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--snapshot-update"]
+    command += ["-p", "no:cacheprovider", "-o", "actant_scenarios=*.yaml *.yml"]
+    with socket.socket() as deaf:  # an example that asks a real provider is refused here
+        deaf.bind(("127.0.0.1", 0))
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        env |= dict.fromkeys(ADDRESSES, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", "")])
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
+    passed = done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    return None if passed else done.stdout + done.stderr
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if any(examples(page))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    if output := run_page(page, tmp_path):
+        pytest.fail(output, pytrace=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```python\nimport asyncio\n```\n\n```python\nassert await asyncio.sleep(0)\n```\n", "page.md:6"),
+        ("1. Try:\n   ```python\n   def test_it():\n       assert 1 == 2\n   ```\n", "1 failed"),
+        ('```python title="shop/agents.py"\nimport nothing_of_the_kind\n```\n', "nothing_of_the_kind"),
+        (
+            '```yaml title="a.yaml"\nmodel: [say: A]\nsteps: [send: Hi]\nexpect: {reply: B}\n```\n',
+            "should be B",
+        ),
+    ],
+    ids=["block", "test", "file", "scenario"],
+)
+def test_a_broken_example_fails(text, complaint, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(text)
+    assert complaint in run_page(page, tmp_path)
