@@ -15,12 +15,12 @@ from actant.providers import ModelProvider
 from actant.runtime.activities import Services
 from actant.runtime.events import EventHub
 from actant.runtime.hooks import Hooks
-from actant.runtime.stores import MemoryStores, queries
+from actant.runtime.stores import MemoryStores, Stores, queries
 from actant.runtime.threads import Thread
 from actant.tools.definition import Tool
 from actant_testing import invariants
 from actant_testing.engines import Engines
-from actant_testing.engines.protocol import EngineFailure
+from actant_testing.engines.protocol import EngineFailure, RemoteSteps
 from actant_testing.errors import HarnessFailure, SetupError
 from actant_testing.expectations import ThreadView
 from actant_testing.faults import Fault, FaultKind, Narrowing
@@ -74,7 +74,7 @@ class Harness:
         self._engines, self._owns_engines = engines or Engines(), engines is None
         self._faults: list[Fault] = []
         self._world: World | None = None
-        self._stores = MemoryStores()
+        self._stores: Stores = MemoryStores()
         self._hubs: dict[ThreadKey, EventHub] = {}
         self._published = 0
         self._together = 0
@@ -251,6 +251,8 @@ class Harness:
     async def _start(self) -> World:
         engine = await self._engines.open(self.engine, rotate_after=self.rotate_after, patience=self.patience)
         world = self._world = World(engine, seed=self.seed, patience=self.patience)
+        if isinstance(engine, RemoteSteps):
+            self._stores = engine.stores
         self._probes = Probes(world, self.holds, self)
         self._cleanup.enter_context(forbid_real_providers(self._probes.check_real_model))
         for fault in self._faults:

@@ -6,6 +6,7 @@ from actant_testing.errors import SetupError
 
 if TYPE_CHECKING:
     from actant_testing.engines.protocol import LockStepEngine
+    from actant_testing.engines.server.host import ServerHost
     from actant_testing.engines.skipping_host import SkippingHost
 
 ENGINES = ("time-skipping", "sim", "server")
@@ -16,6 +17,7 @@ class Engines:
 
     def __init__(self) -> None:
         self._skipping: SkippingHost | None = None
+        self._server: ServerHost | None = None
 
     async def open(self, name: str, *, rotate_after: int, patience: float) -> "LockStepEngine":
         if name == "sim":
@@ -28,6 +30,12 @@ class Engines:
 
             host = self._skipping = self._skipping or SkippingHost()
             return TimeSkippingEngine(host, await host.start(), rotate_after, patience)
+        if name == "server":
+            from actant_testing.engines.server.engine import ServerEngine
+            from actant_testing.engines.server.host import ServerHost
+
+            self._server = self._server or ServerHost()
+            return await ServerEngine.open(self._server, rotate_after, patience)
         raise SetupError(f"there is no engine '{name}'; the engines are {', '.join(ENGINES)}")
 
     async def leave_loop(self) -> None:
@@ -36,6 +44,9 @@ class Engines:
             await self._skipping.stop_worker()
 
     async def close(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            server.close()
         if self._skipping:
             await self._skipping.close()
 

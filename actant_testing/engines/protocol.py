@@ -4,11 +4,14 @@ Every method returns only when the engine has done all that it can do by itself.
 scenario and its seed give the same order of events on every such engine.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from actant.identity import ThreadKey
+from actant.runtime.activities import Services
+from actant.runtime.stores import Stores
 from actant.workflows.inbox import Signal
 from actant.workflows.steps import Step, StepInput
 
@@ -41,6 +44,16 @@ class EngineFailure(Exception):
     def __init__(self, message: str, invariant: str = "settles") -> None:
         super().__init__(message)
         self.invariant = invariant
+
+
+class RemoteSteps(ABC):
+    """An engine whose steps run in another process, on a database that the test shares with it."""
+
+    stores: Stores
+
+    @abstractmethod
+    async def run_step(self, services: Services, task: Task) -> Any:
+        """Called in the attempt's lane. The step reaches the outside world through `services`."""
 
 
 class LockStepEngine(Protocol):

@@ -15,7 +15,7 @@ from actant.runtime import activities
 from actant.runtime.activities import Services
 from actant.runtime.stores.records import Attempt
 from actant.workflows.inbox import CancelSignal, Signal
-from actant_testing.engines.protocol import EngineFailure, LockStepEngine
+from actant_testing.engines.protocol import EngineFailure, LockStepEngine, RemoteSteps, Task
 from actant_testing.faults import Fault, spots
 from actant_testing.world.attempt import LiveAttempt
 from actant_testing.world.lane import step_aside
@@ -47,6 +47,7 @@ class World:
         """By the thread at the root of each family."""
         self.closed = False
         self._random = random.Random(seed) if seed else None
+        self._remote = engine if isinstance(engine, RemoteSteps) else None
         self._patience = patience
         self._outside = Outside(patience)
         self._live: list[LiveAttempt] = []
@@ -256,8 +257,11 @@ class World:
             if self.point(spots.START):
                 await step_aside()
             services = self.services[self.observer.mirror.root(task.thread)]
-            identity = Attempt(task.number, f"attempt-{attempt.index + 1}")
-            outcome = await activities.run_step(services, task.step, task.payload, identity)
+            if self._remote:
+                outcome = await self._remote.run_step(services, task)
+            else:
+                identity = Attempt(task.number, f"attempt-{attempt.index + 1}")
+                outcome = await activities.run_step(services, task.step, task.payload, identity)
             if self.point(spots.END):
                 await step_aside()
         except Exception as error:

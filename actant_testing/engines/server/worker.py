@@ -1,0 +1,213 @@
+"""What runs in the keeper's children: the production worker, or Temporal's dev server.
+
+Temporal and the database have an event loop on a thread of their own. The main thread answers the link.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import WorkflowInstance
+
+from actant.errors import StepFailedError
+from actant.runtime.activities import Services, run_step
+from actant.runtime.stores.records import Attempt
+from actant.runtime.stores.sql import SqlStores
+from actant.runtime.temporal import wire
+from actant.runtime.temporal.worker import build_worker
+from actant.workflows.steps import STEPS, Step, StepInput
+from actant_testing.engines.server import news
+from actant_testing.engines.server.heartbeats import ShortHeartbeats
+from actant_testing.engines.server.link import Handle, Lent
+from actant_testing.engines.server.stand_ins import GatedStores, into_lane, outcome_of
+from actant_testing.engines.skipping_server import quiet_runtime
+from actant_testing.engines.watch import Incarnation, Watch, WatchingRunner
+from actant_testing.world.lane import Lane
+
+T = TypeVar("T")
+
+SILENCE = "silence"
+"""In place of an outcome: the activity stops its heartbeats and never reports, so the server times it out."""
+
+_REAL_BACKOFFS = 3
+# By default no timer fires in less than a second, and so no retry comes sooner.
+_SERVER_OPTIONS = ("--dynamic-config-value", 'history.timerProcessorMaxTimeShift="10ms"')
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    address: str
+    namespace: str
+    task_queue: str
+    database: str
+    timeout: float
+
+
+class _Child:
+    news: socket.socket
+    loop: asyncio.AbstractEventLoop
+    server: WorkflowEnvironment | None = None
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+
+
+_child = _Child()
+
+
+def warm_up() -> None:
+    """Do once, before forking, what each worker would otherwise repeat."""
+    for step in STEPS.values():
+        for kind in (step.input, step.output):
+            with contextlib.suppress(ValueError):
+                wire.decode(kind, {})
+    for driver in ("aiosqlite", "sqlalchemy.dialects.sqlite", "asyncpg", "sqlalchemy.dialects.postgresql"):
+        with contextlib.suppress(ImportError):
+            __import__(driver)
+    logging.getLogger("temporalio").setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def child(news_end: socket.socket) -> Iterator[None]:
+    _child.news, _child.loop = news_end, asyncio.new_event_loop()
+    threading.Thread(target=_child.loop.run_forever, daemon=True).start()
+    try:
+        yield
+    finally:
+        if _child.server is not None:
+            _child.run(_child.server.shutdown())
+
+
+def start_server(program: str | None) -> str:
+    """Returns its address. With no program, the SDK downloads one."""
+    _child.server = _child.run(
+        WorkflowEnvironment.start_local(
+            dev_server_existing_path=program,
+            dev_server_log_level="error",
+            dev_server_extra_args=_SERVER_OPTIONS,
+            runtime=quiet_runtime(),
+        )
+    )
+    return _child.server.client.service_client.config.target_host
+
+
+def start_worker(settings: WorkerSettings) -> tuple[int, Lent, Lent, Lent]:
+    """Returns the process's id, and `perform`, `reply` and `doom`."""
+    worker = _Worker()
+    _child.run(worker.start(settings))
+    soon = _child.loop.call_soon_threadsafe
+    return (
+        os.getpid(),
+        Lent(worker.perform),
+        Lent(lambda *args: soon(worker.reply, *args) and None),
+        Lent(lambda address: soon(worker.doom, address) and None),
+    )
+
+
+class _Relay(Watch):
+    """Passes on all that it sees to the test's watch, which outlives this worker."""
+
+    def __init__(self, address: str, tell: Callable[[news.News], None]) -> None:
+        super().__init__(lambda _: None)
+        self._address, self._tell = address, tell
+        self._instances: dict[int, Incarnation] = {}  # kept, so that no id is used twice
+
+    def activate(self, instance: WorkflowInstance, state: Incarnation, job: WorkflowActivation) -> Any:
+        completion = super().activate(instance, state, job)
+        self._instances[id(state)] = state
+        told = job.SerializeToString(), completion.SerializeToString()
+        self._tell(news.Activated(self._address, id(state), state.run_id, *told))
+        return completion
+
+    def note_reported(self, state: Incarnation, activation: int) -> None:
+        if state.reported < activation == state.activations:
+            self._tell(news.Reported(self._address, id(state), activation))
+        super().note_reported(state, activation)
+
+
+class _Relays(dict[str, Watch]):
+    tell: Callable[[news.News], None]
+
+    def get(self, address: str) -> Watch:  # type: ignore[override]
+        return self.setdefault(address, _Relay(address, self.tell))
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._relays = _Relays()
+        self._tickets = itertools.count()
+        self._replies: dict[int, asyncio.Future[Any]] = {}
+
+    async def start(self, settings: WorkerSettings) -> None:
+        _, stream = await asyncio.open_connection(sock=_child.news)
+        self._tell = self._relays.tell = partial(news.write, stream)
+        self._stores = SqlStores(settings.database, connections=1)
+        client = await Client.connect(
+            settings.address, namespace=settings.namespace, runtime=quiet_runtime(), identity="actant-test"
+        )
+        worker = build_worker(
+            client,
+            settings.task_queue,
+            self._serve,
+            max_heartbeat_throttle_interval=timedelta(seconds=settings.timeout / 4),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=settings.timeout / 2),
+            interceptors=[ShortHeartbeats(settings.timeout)],
+            **WatchingRunner(self._relays).options,
+        )
+        self._running = asyncio.create_task(worker.run())
+
+    def perform(
+        self, step: str, payload: StepInput, identity: Attempt, ports: Services, done: Handle
+    ) -> Lent:
+        """Begin an attempt, and run it until it waits for the test's process. Returns what cancels it."""
+        lane = Lane()
+        stores: Any = GatedStores(ports.stores, self._stores, _child.run)  # steps only read and write
+        services = replace(ports, stores=stores)
+        main = lane.create_task(run_step(services, STEPS[step], payload, identity))
+        main.add_done_callback(lambda _: done(outcome_of(main)))
+        lane.run()
+        return into_lane(lane, main.cancel)
+
+    def reply(self, ticket: int, outcome: object) -> None:
+        if reply := self._replies.pop(ticket, None):
+            reply.set_result(outcome)
+
+    def doom(self, address: str) -> None:
+        if state := self._relays.get(address).latest:
+            state.doomed = True
+
+    async def _serve(self, step: Step[Any, Any], payload: StepInput, identity: Attempt) -> Any:
+        """Runs as the activity. The attempt runs beside it, so that it can live on as a zombie."""
+        info, ticket = activity.info(), next(self._tickets)
+        address, run_id, seq = info.workflow_id or "", info.workflow_run_id or "", int(info.activity_id)
+        reply = self._replies[ticket] = _child.loop.create_future()
+        self._tell(news.Arrived(address, run_id, seq, ticket, step.name, payload, info.is_local, identity))
+        try:
+            outcome = await asyncio.shield(reply)
+        except asyncio.CancelledError:
+            details = activity.cancellation_details()
+            if not info.is_local and details and details.cancel_requested:
+                self._tell(news.CancelHeard(address, ticket))
+                await reply
+            raise
+        if outcome == SILENCE:
+            activity.raise_complete_async()
+        if not isinstance(outcome, BaseException):
+            return outcome
+        if isinstance(outcome, StepFailedError) or identity.number <= _REAL_BACKOFFS:
+            raise outcome
+        raise ApplicationError(str(outcome), next_retry_delay=timedelta(milliseconds=1))
