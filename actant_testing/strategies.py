@@ -140,11 +140,13 @@ def arguments() -> st.SearchStrategy[Data]:
     return st.sampled_from([*good, *odd, *({"raw_args": text} for text in _BROKEN_ARGUMENTS)])
 
 
+def _task(agent: str) -> Data:
+    return {"tool": "task", "args": {"agent": agent, "message": f"Work, {agent}."}}
+
+
 @cache
 def calls(tool_names: tuple[str, ...], subagents: tuple[str, ...] = ()) -> st.SearchStrategy[Data]:
-    tasks: list[Data] = [
-        {"tool": "task", "args": {"agent": name, "message": f"Work, {name}."}} for name in subagents
-    ]
+    tasks = [_task(name) for name in subagents]
     targets = st.sampled_from([*({"tool": name} for name in tool_names * 4), *tasks * 4, {"tool": "missing"}])
     parts = st.tuples(targets, provider_ids(), arguments())
     return parts.map(lambda each: {**each[0], "id": each[1], **({} if "args" in each[0] else each[2])})
@@ -171,6 +173,8 @@ def agents(draw: st.DrawFn, *, depth: int = 2, name: str = "") -> Data:
     if children:
         agent["subagents"] = {child: draw(agents(depth=depth - 1, name=child)) for child in children}
         agent["tools"] |= draw(st.sampled_from(_TASKS))
+        if draw(st.booleans()):  # left to chance, few runs would get as far as a subagent's subagent
+            agent["model"].insert(0, {"calls": [_task(child) for child in children]})
     return agent
 
 

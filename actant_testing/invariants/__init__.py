@@ -55,9 +55,16 @@ def check(
         Violation(name, message, call_id)
         for name, checker in CHECKERS.items()
         if settled or name not in _NEED_A_SETTLED_END
-        for message, call_id in list(dict.fromkeys(checker(facts)))[:_MOST_PER_INVARIANT]
+        for message, call_id in _findings(checker, facts)
     ]
     return found + [violation for invariant in own if (violation := _check_own(invariant, record))]
+
+
+def _findings(checker: Callable[[Facts], Iterator[Finding]], facts: Facts) -> list[Finding]:
+    try:
+        return list(dict.fromkeys(checker(facts)))[:_MOST_PER_INVARIANT]
+    except (LookupError, RecursionError) as error:  # rows that point nowhere, or at themselves
+        return [(f"the stored rows contradict each other, so it cannot be checked ({describe(error)})", None)]
 
 
 def _check_own(invariant: Callable[[Record], object], record: Record) -> Violation | None:

@@ -34,6 +34,8 @@ class LiveAttempt:
     paused: str | None = None
     """Until when: `settled`, `end`, or `cancelled`."""
     told_to_cancel: bool = False
+    unaware: bool = False
+    """It has been cancelled, and will hear of it only if its body runs long."""
     wrote: bool = False
 
     @property

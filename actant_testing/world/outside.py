@@ -14,7 +14,7 @@ from typing import Any
 import greenlet
 
 from actant.tools.context import point_listener
-from actant_testing.world.attempt import LiveAttempt
+from actant_testing.world.attempt import LiveAttempt, VirtualTimer
 
 GRACE_SECONDS = 1.0
 
@@ -161,9 +161,9 @@ class _Driven:
 class Outside:
     """The jobs of one test."""
 
-    def __init__(self, patience: float) -> None:
+    def __init__(self, patience: float, time_out: Callable[[LiveAttempt, VirtualTimer], None]) -> None:
         self.jobs: list[Job] = []
-        self._patience = patience
+        self._patience, self._time_out = patience, time_out
         self._changed = asyncio.Event()
 
     def tend(self) -> None:
@@ -193,7 +193,7 @@ class Outside:
                 return job
             for timer in job.attempt.running_timers():
                 if now >= job.started + timer.delay:
-                    job.attempt.fire(timer)
+                    self._time_out(job.attempt, timer)
                     job.watch_until = 0.0
                     return None
                 moments.append(job.started + timer.delay)

@@ -17,7 +17,7 @@ from actant.runtime.stores.records import Attempt
 from actant.workflows.inbox import CancelSignal, Signal
 from actant_testing.engines.protocol import EngineFailure, LockStepEngine, RemoteSteps, Task
 from actant_testing.faults import Fault, spots
-from actant_testing.world.attempt import LiveAttempt
+from actant_testing.world.attempt import LiveAttempt, VirtualTimer
 from actant_testing.world.lane import step_aside
 from actant_testing.world.observer import Observer
 from actant_testing.world.outside import Job, Outside
@@ -49,7 +49,7 @@ class World:
         self._random = random.Random(seed) if seed else None
         self._remote = engine if isinstance(engine, RemoteSteps) else None
         self._patience = patience
-        self._outside = Outside(patience)
+        self._outside = Outside(patience, self._time_out)
         self._live: list[LiveAttempt] = []
         self._dead: list[LiveAttempt] = []
         self._finished: list[tuple[LiveAttempt, object]] = []
@@ -200,8 +200,11 @@ class World:
 
     async def _unblock(self) -> bool:
         """Nothing can move. Try, in order, what is worth waiting for."""
-        if self._outside.moving():
-            await self._wait_outside()
+        if jobs := self._outside.moving():
+            if unaware := [job.attempt for job in jobs if job.attempt.unaware]:
+                self._interrupt(unaware[0])
+            else:
+                await self._wait_outside()
             return True
         if self.wake("cancelled") or self.wake("settled"):
             return True
@@ -228,8 +231,11 @@ class World:
         await self.engine.skip_to(time)
         for attempt, timer in timers:
             if timer.due <= time:
-                self.observer.incident("timeout", attempt=attempt.index)
-                attempt.fire(timer)
+                self._time_out(attempt, timer)
+
+    def _time_out(self, attempt: LiveAttempt, timer: VirtualTimer) -> None:
+        self.observer.incident("timeout", attempt=attempt.index)
+        attempt.fire(timer)
 
     # Attempts.
 
@@ -271,18 +277,28 @@ class World:
             self._finished.append((attempt, outcome))
 
     def _cancel(self, attempt: LiveAttempt) -> None:
-        """An attempt that a fault has paused goes on unaware, as one does until its next heartbeat."""
+        """Struck between two points, an attempt goes on unaware, as one does until its next heartbeat.
+
+        Struck at a mark inside a body, it hears at once: that is how a search tries the body's own clean-up.
+        """
         attempt.told_to_cancel = True
         attempt.seen.given_up_at = self.observer.stamp()[0]
         self._finished = [pair for pair in self._finished if pair[0] is not attempt]
         self._finished.append((attempt, InfrastructureError("cancelled")))
-        if attempt.paused == "cancelled":
-            attempt.paused = "settled"
-            return
+        in_a_body = any(job.attempt is attempt for job in self._outside.jobs)
+        if attempt.paused == "cancelled" and not in_a_body:
+            attempt.paused, attempt.unaware = "settled", True
+        else:
+            self._interrupt(attempt)
+
+    def _interrupt(self, attempt: LiveAttempt) -> None:
+        attempt.unaware = False
         if attempt.main:
             attempt.main.cancel()
         if attempt.paused is not None:
             self._resume(attempt)
+            self.current = attempt
+            attempt.lane.run()  # so that the cancellation is there before a thawed body can run past it
 
     def _resume(self, attempt: LiveAttempt) -> None:
         attempt.paused = None

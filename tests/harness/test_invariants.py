@@ -1,0 +1,173 @@
+"""Each invariant fires on a record that breaks it, and on no other."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+
+from actant import CallState, Message, Reason, Role, RunOutcome, ThreadKey, ToolResult
+from actant.runtime.stores.records import Reversal, ReversalState
+from actant.tools.admission import Deny
+from actant_testing import Scenario, SetupError, play
+from actant_testing.invariants import CHECKERS, check
+from actant_testing.record import PolicySeen
+
+STORY = {
+    "tools": {
+        "mail": {"returns": "sent", "undo": "recalled"},
+        "pay": {"approval": "Pay?", "returns": {"paid": 5}},
+    },
+    "model": [{"calls": [{"tool": "mail", "id": "mail"}, {"tool": "pay", "id": "pay"}]}, {"say": "Done."}],
+    "steps": [{"send": {"text": "Go", "scopes": ["pay"]}}, {"approve": "pay"}],
+}
+
+
+@pytest.fixture
+async def record():
+    return (await play(Scenario.from_data(STORY), "sim")).record
+
+
+def edit(record, **changes):
+    ((key, state),) = record.threads.items()
+    record.threads[key] = replace(
+        state, **{name: change(getattr(state, name)) for name, change in changes.items()}
+    )
+
+
+def edit_mail(record, **changes):
+    edit(record, calls=lambda calls: [replace(calls[0], **changes), calls[1]])
+
+
+def edit_request(record, change):
+    record.requests[1].request = replace(
+        record.requests[1].request, messages=change(record.requests[1].request.messages)
+    )
+
+
+def delay_mail(record):
+    for change in record.changes:
+        if getattr(change.row, "name", None) == "mail" and change.row.state != "requested":
+            change.at += record.rests[0]
+
+
+def ask_early(record):
+    record.requests[1].at = record.rests[0]
+
+
+def ask_again(record):
+    record.requests[1].run_turn = 1
+
+
+def with_context(effect, **changes):
+    effect.context = replace(effect.context, **changes)
+
+
+def deny_mail(record):
+    effect = record.effects[0]
+    record.policies.append(PolicySeen(0, 0, effect.thread, 0, effect.call_id, Deny("no")))
+
+
+def cancel_run(record):
+    edit(record, runs=lambda runs: [replace(runs[0], outcome=RunOutcome.CANCELLED)])
+
+
+BREAKS = [
+    ("one-result-per-call", "has no result", lambda r: edit(r, messages=lambda m: [*m[:3], m[4]])),
+    ("one-result-per-call", "more than one result", lambda r: edit(r, messages=lambda m: [*m[:3], *m[2:]])),
+    ("one-result-per-call", "out of place", lambda r: edit(r, messages=lambda m: [*m[:2], m[3], m[2], m[4]])),
+    (
+        "one-result-per-call",
+        "no turn asked",
+        lambda r: edit(r, messages=lambda m: [*m, replace(m[2], tool_call_id="x")]),
+    ),
+    ("one-result-per-call", "another in its row", lambda r: edit_mail(r, result=ToolResult("other"))),
+    ("barrier", "asked again while call 'pay' of pay was waiting", ask_early),
+    ("barrier", "invalid transcript", lambda r: edit_request(r, lambda m: m[:-1])),
+    ("siblings-independent", "did not start while", delay_mail),
+    ("effects-at-most-once", "started 2 times", lambda r: r.effects.append(copy.copy(r.effects[0]))),
+    (
+        "effects-at-most-once",
+        "key of another call",
+        lambda r: with_context(r.effects[1], idempotency_key=r.effects[0].context.idempotency_key),
+    ),
+    ("no-unapproved-effect", "without an approval", lambda r: r.resolutions.clear()),
+    ("no-unapproved-effect", "its policy denied it", deny_mail),
+    ("no-unapproved-effect", "told that they had won", lambda r: r.resolutions.append(r.resolutions[0])),
+    ("honest-results", "returned something else", lambda r: setattr(r.effects[0], "value", "lost")),
+    ("honest-results", "returned something else", lambda r: setattr(r.effects[1], "value", {"paid": 6})),
+    ("honest-results", "never returned", lambda r: r.effects.pop(0)),
+    (
+        "honest-results",
+        "its body had started",
+        lambda r: edit_mail(r, state=CallState.FAILED, result=ToolResult("", reason=Reason.CANCELLED)),
+    ),
+    ("no-repaid-turn", "already stored", ask_again),
+    (
+        "messages-exactly-once",
+        "never reached",
+        lambda r: r.sent.append(replace(r.sent[0], message_id="other")),
+    ),
+    ("messages-exactly-once", "more often", lambda r: edit(r, messages=lambda m: [*m, m[0]])),
+    (
+        "messages-exactly-once",
+        "should be",
+        lambda r: edit(r, messages=lambda m: [Message(Role.USER, "Stop"), *m[1:]]),
+    ),
+    ("settles", "is still open", lambda r: r.open_workflows.extend(r.threads)),
+    (
+        "settles",
+        "without a scripted cause",
+        lambda r: edit(r, runs=lambda x: [replace(x[0], outcome=RunOutcome.FAILED)]),
+    ),
+    ("settles", "still running", lambda r: edit_mail(r, state=CallState.RUNNING, result=None)),
+    (
+        "tenant-isolation",
+        "used the rows of",
+        lambda r: r.attempts[1].touched.append(ThreadKey("other", "a", "t")),
+    ),
+    ("tenant-isolation", "the scopes []", lambda r: with_context(r.attempts[1], scopes=())),
+    ("tenant-isolation", "the tenant other", lambda r: with_context(r.effects[0], tenant="other")),
+    ("replays", "differs", lambda r: r.replay_errors.append("it differs")),
+    ("reversals-once", "not cut short", lambda r: r.undos.append(replace(r.effects[0], undo=True))),
+    ("reversals-once", "neither undone nor reported", cancel_run),
+    (
+        "reversals-once",
+        "no undo of it returned",
+        lambda r: edit_mail(r, reversal=Reversal(ReversalState.UNDONE)),
+    ),
+]
+
+
+def test_a_sound_record_breaks_nothing(record):
+    assert check(record) == []
+    assert {name for name, _, _ in BREAKS} == set(CHECKERS)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "damage"), BREAKS, ids=[f"{name}: {words}" for name, words, _ in BREAKS]
+)
+def test_a_broken_record_fires(record, name, words, damage):
+    damage(record)
+    assert any(each.invariant == name and words in each.message for each in check(record)), check(record)
+
+
+def test_a_users_invariant_is_reported_under_its_own_name(record):
+    def nothing_is_paid(record):
+        assert not record.executions["pay"], "money moved"
+
+    def is_buggy(record):
+        return {}["key"]
+
+    found = check(record, [nothing_is_paid, is_buggy, lambda record: None])
+    assert [(each.invariant, each.message.partition("\n")[0]) for each in found] == [
+        ("nothing_is_paid", "money moved"),
+        ("is_buggy", "the invariant itself raised KeyError: 'key'"),
+    ]
+
+
+def test_an_async_invariant_is_refused_because_it_would_never_run(record):
+    async def never_awaited(record):
+        raise AssertionError
+
+    with pytest.raises(SetupError, match="plain function"):
+        check(record, [never_awaited])

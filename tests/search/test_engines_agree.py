@@ -1,0 +1,67 @@
+"""The simulator tells the truth: it is repeatable, and it agrees with Temporal's server."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from actant_testing import Scenario, load_scenario, play, strategies
+from actant_testing.engines import Engines
+from actant_testing.scenarios import find_scenarios
+from actant_testing.search.exploring import generate
+from tests.support.scenarios import SCENARIOS
+
+RECORDS = """
+import asyncio, hashlib
+from actant_testing import Scenario, play, strategies
+from actant_testing.search.exploring import generate
+
+for data in generate(strategies.scenarios(), 40, seed=5):
+    played = asyncio.run(play(Scenario.from_data(data), "sim", searching=True))
+    print(hashlib.sha256(played.record.to_json().encode()).hexdigest())
+"""
+
+
+async def assert_agree(scenarios, **options):
+    async with Engines() as engines:
+        for scenario in scenarios:
+            sim = await play(scenario, "sim", **options)
+            real = await play(scenario, "time-skipping", engines=engines, **options)
+            assert sim.ok and real.ok, (sim.report(), real.report(), scenario.spec)
+            assert sim.record.threads == real.record.threads, scenario.spec
+            assert sim.record.points == real.record.points, scenario.spec
+
+
+async def test_our_scenarios_give_the_same_rows_and_the_same_order_of_events():
+    await assert_agree(map(load_scenario, find_scenarios([SCENARIOS])))
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_generated_scenarios_do_too(seed):
+    generated = generate(strategies.scenarios(), 50, seed)
+    assert len(generated) == 50
+    await assert_agree(map(Scenario.from_data, generated), searching=True)
+
+
+def test_a_seed_gives_the_same_record_in_another_process():
+    outputs = [
+        subprocess.run(
+            [sys.executable, "-c", RECORDS],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+            capture_output=True,
+            check=True,
+        ).stdout
+        for seed in ("1", "2")
+    ]
+    assert outputs[0] == outputs[1]
+    assert len(set(outputs[0].split())) > 20  # the digest is of something that varies
+
+
+async def test_seeds_give_different_orders():
+    data = {"tools": {"a": {}, "b": {}}, "model": [{"calls": ["a", "b"]}, "Done."], "steps": [{"send": "Go"}]}
+    orders = set()
+    for seed in range(12):
+        played = await play(Scenario.from_data(data | {"seed": seed}), "sim")
+        orders.add(tuple(effect.tool for effect in played.record.effects))
+    assert orders == {("a", "b"), ("b", "a")}

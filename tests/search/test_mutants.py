@@ -1,0 +1,29 @@
+"""The search can fail: every deliberate bug is caught, under the right invariant, on both engines."""
+
+import pytest
+
+from actant_testing import explore, load_scenario, play, sweep
+from actant_testing.invariants import CHECKERS
+from tests.search.mutants import MUTANTS
+from tests.support.scenarios import broken, write
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+async def test_the_search_catches(name, monkeypatch, tmp_path):
+    mutant, options = MUTANTS[name], {"jobs": 1, "out": tmp_path / "out", "check": False}
+    with monkeypatch.context() as patch:
+        mutant.apply(patch)
+        if mutant.scenario is None:
+            result = await explore(cases=60, **options)
+        else:
+            result = await sweep(write(tmp_path, mutant.scenario), **options)
+
+    caught = [failure for failure in result.failures if mutant.invariant in broken(failure.played)]
+    assert caught, [broken(failure.played) for failure in result.failures]
+    assert caught[0].confirmed, caught[0].note
+    without_the_bug = await play(load_scenario(caught[0].played.file), "sim", searching=True)
+    assert without_the_bug.ok, without_the_bug.report()
+
+
+def test_every_invariant_catches_a_bug():
+    assert {mutant.invariant for mutant in MUTANTS.values()} == set(CHECKERS)
