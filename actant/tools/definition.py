@@ -1,5 +1,6 @@
 """`Tool`, and the `@tool` decorator that makes one from a function."""
 
+import copy
 import re
 import string
 from collections.abc import Callable
@@ -27,7 +28,7 @@ class Tool:
     name: str
     description: str = ""
     parameters: JsonObject = field(default_factory=lambda: {"type": "object", "properties": {}})
-    validator: Callable[[JsonObject], JsonObject] = dict
+    validator: Callable[[JsonObject], JsonObject] = copy.deepcopy
     body: Body = _no_body
     approval: str | None = None
     asks: str | None = None

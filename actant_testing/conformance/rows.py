@@ -34,6 +34,14 @@ def _put_history(rows: Rows, state: CallState) -> list[CallRecord]:
     return made
 
 
+def _scribble(call: CallRecord | None, turn: Entry | None) -> None:
+    """Leaves each object equal to what it was, but not the same."""
+    assert call and turn
+    for data in (call.arguments, turn.message.tool_calls[0].arguments, turn.message.provider_data):
+        assert isinstance(data, dict)
+        data["z"][0] = 1.0
+
+
 class RowChecks:
     async def test_an_unknown_thread_is_empty_and_reading_does_not_create_it(self, stores: Stores) -> None:
         probe = Probe(stores)
@@ -48,6 +56,17 @@ class RowChecks:
             written = await probe.write(put_sample, text)
             # `repr` also tells 1 from 1.0 and True, and sees the order of keys.
             assert repr(await probe.read(Sample.read)) == repr(written)
+
+    async def test_changing_a_record_that_was_put_or_read_changes_no_row(self, stores: Stores) -> None:
+        probe = Probe(stores)
+        written = await probe.write(put_sample)
+        before = repr(written)
+        for sample in (written, await probe.read(Sample.read), await probe.write(Sample.read)):
+            _scribble(sample.call, sample.entries[1])
+        snapshot = await probe.snapshot()
+        _scribble(snapshot.calls[0], await probe.read(lambda rows: rows.turn("r", 1)))
+        _scribble((await stores.waiting_calls(probe.key.tenant))[0], snapshot.entries[1])
+        assert repr(await probe.read(Sample.read)) == before
 
     async def test_arguments_that_are_text_stay_text(self, stores: Stores) -> None:
         probe = Probe(stores)

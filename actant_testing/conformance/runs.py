@@ -114,6 +114,22 @@ class RunChecks:
         await probe.write(turns.close_group, probe.run_id, 1)
         assert await probe.snapshot() == before
 
+    async def test_no_turn_is_stored_while_a_group_is_open(self, stores: Stores) -> None:
+        probe = Probe(stores)
+        await probe.requested()
+        with pytest.raises(StoreConflictError):
+            await probe.take_turn("too early", turn=2)
+        assert await probe.texts() == ["hello", ""]
+
+    async def test_closing_a_run_gives_the_calls_of_a_zombies_turn_their_results(
+        self, stores: Stores
+    ) -> None:
+        probe = Probe(stores)
+        await probe.requested(2)
+        run = await probe.write(runs.close_run, probe.run_id, RunOutcome.EXHAUSTED, "over budget")
+        assert (run.outcome, run.open_group) == (RunOutcome.EXHAUSTED, None)
+        assert await probe.texts() == ["hello", "", *[runs.NEVER_STARTED.content] * 2]
+
     async def test_stopping_ends_each_open_call_truthfully_and_once(self, stores: Stores) -> None:
         probe = Probe(stores)
         done, running, waiting, _ = await probe.requested(4)

@@ -123,7 +123,7 @@ MUTANTS = {
         ],
     ),
     "a started call is called cancelled": Mutant(
-        "honest-results", ONE_CALL, [(runs._fence, "if began", "if False")]
+        "honest-results", ONE_CALL, [(runs._end_open_calls, "if began", "if False")]
     ),
     "a store error becomes a result": Mutant(
         "honest-results",

@@ -1,6 +1,7 @@
 """Stores that live in one process's memory."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Concatenate
 
 from actant.calls import CallState
@@ -11,8 +12,49 @@ from actant.runtime.stores.protocols import P, Rows, T
 from actant.runtime.stores.records import CallRecord, Entry, InboundRecord, RunRecord, ThreadRecord
 
 
+def _copy_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy_json(item) for key, item in value.items()}
+    return [_copy_json(item) for item in value] if isinstance(value, list) else value
+
+
+def _copy_call(call: CallRecord) -> CallRecord:
+    return replace(call, arguments=_copy_json(call.arguments))
+
+
+def _copy_turn(entry: Entry) -> Entry:
+    message = entry.message
+    if not message.tool_calls and message.provider_data is None:
+        return entry
+    calls = tuple(replace(call, arguments=_copy_json(call.arguments)) for call in message.tool_calls)
+    data = _copy_json(message.provider_data)
+    return replace(entry, message=replace(message, tool_calls=calls, provider_data=data))
+
+
+class _Loan:
+    """Every turn reads the whole transcript, so its readers share one copy for as long as none changes it."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._original = entry
+        self._lend()
+        self._seal = repr(self._parts)  # unlike `==`, this tells 1 from 1.0
+
+    def _lend(self) -> None:
+        self._copy = _copy_turn(self._original)
+        message = self._copy.message
+        self._parts = [message.provider_data, *(call.arguments for call in message.tool_calls)]
+
+    def get(self) -> Entry:
+        if repr(self._parts) != self._seal:
+            self._lend()
+        return self._copy
+
+
 class MemoryRows:
-    """One thread's tables. An undo log makes a transaction that raises leave no trace."""
+    """One thread's tables. An undo log makes a transaction that raises leave no trace.
+
+    Records are frozen, but the JSON objects in them are not. Those are copied on their way in and out.
+    """
 
     def __init__(self, key: ThreadKey) -> None:
         self.key = key
@@ -21,7 +63,7 @@ class MemoryRows:
         self._runs: dict[str, RunRecord] = {}
         self._calls: dict[str, CallRecord] = {}
         self._groups: dict[tuple[str, int], tuple[str, ...]] = {}
-        self._entries: list[Entry] = []
+        self._entries: list[Entry | _Loan] = []
         self._unique: dict[object, Entry] = {}
         self._undo: list[tuple[dict[Any, Any], object, object]] = []
 
@@ -66,32 +108,38 @@ class MemoryRows:
         self._put(self._runs, run.id, run)
 
     def call(self, call_id: str) -> CallRecord | None:
-        return self._calls.get(call_id)
+        call = self._calls.get(call_id)
+        return call and _copy_call(call)
 
     def calls(self, run_id: str | None = None, turn: int | None = None) -> Sequence[CallRecord]:
         if run_id is not None and turn is not None:
-            return [self._calls[call_id] for call_id in self._groups.get((run_id, turn), ())]
-        return [call for call in self._calls.values() if run_id in (None, call.run_id)]
+            return [_copy_call(self._calls[call_id]) for call_id in self._groups.get((run_id, turn), ())]
+        return [_copy_call(call) for call in self._calls.values() if run_id in (None, call.run_id)]
+
+    def waiting(self) -> Sequence[CallRecord]:
+        return [_copy_call(call) for call in self._calls.values() if call.state is CallState.WAITING]
 
     def put_calls(self, *calls: CallRecord) -> None:
         for call in calls:
             if call.id not in self._calls:
                 group = (call.run_id, call.turn)
                 self._put(self._groups, group, (*self._groups.get(group, ()), call.id))
-            self._put(self._calls, call.id, call)
+            self._put(self._calls, call.id, _copy_call(call))
 
     def entries(self, start: int = 0) -> Sequence[Entry]:
-        return self._entries[start:]
+        return [each.get() if isinstance(each, _Loan) else each for each in self._entries[start:]]
 
     def turn(self, run_id: str, turn: int) -> Entry | None:
-        return self._unique.get((run_id, turn))
+        entry = self._unique.get((run_id, turn))
+        return entry and _copy_turn(entry)
 
     def append(self, *entries: Entry) -> None:
         for entry in entries:
             if entry.position < len(self._entries):
                 raise StoreConflictError(f"position {entry.position} of {self.key} is taken")
-            self._constrain(entry)
-            self._entries.append(entry)
+            kept = _copy_turn(entry)
+            self._constrain(kept)
+            self._entries.append(entry if kept is entry else _Loan(kept))
 
     def _constrain(self, entry: Entry) -> None:
         if entry.message.role is Role.USER:
@@ -124,7 +172,7 @@ class MemoryStores:
         return [thread for rows in self._of(tenant) if (thread := rows.thread())]
 
     async def waiting_calls(self, tenant: str) -> Sequence[CallRecord]:
-        return [call for rows in self._of(tenant) for call in rows.calls() if call.state is CallState.WAITING]
+        return [call for rows in self._of(tenant) for call in rows.waiting()]
 
     def _of(self, tenant: str) -> list[MemoryRows]:
         return sorted(self._tenants.get(tenant, {}).values(), key=lambda rows: rows.key)

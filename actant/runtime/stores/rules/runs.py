@@ -82,13 +82,19 @@ def _fence(rows: Rows, run: RunRecord, outcome: RunOutcome, error: str | None) -
     if run.stopping or run.outcome:
         return run
     rows.put_run(replace(run, stopping=outcome, error=error))
-    if run.open_group is not None:
-        for call in rows.calls(run.id, run.open_group):
-            if not call.state.terminal:
-                began = call.claim or (call.wait and call.wait.child)
-                calls.end(rows, call, calls.INTERRUPTED if began else NEVER_STARTED)
-        turns.close_group(rows, run.id, run.open_group)
+    run = _end_open_calls(rows, get_run(rows, run.id))
     reversals.plan_reversals(rows, run.id)
+    return run
+
+
+def _end_open_calls(rows: Rows, run: RunRecord) -> RunRecord:
+    if run.open_group is None:
+        return run
+    for call in rows.calls(run.id, run.open_group):
+        if not call.state.terminal:
+            began = call.claim or (call.wait and call.wait.child)
+            calls.end(rows, call, calls.INTERRUPTED if began else NEVER_STARTED)
+    turns.close_group(rows, run.id, run.open_group)
     return get_run(rows, run.id)
 
 
@@ -96,6 +102,8 @@ def close_run(rows: Rows, run_id: str, outcome: RunOutcome, error: str | None) -
     run = get_run(rows, run_id)
     if run.outcome or (run.stopping and not outcome.aborted):
         return run
+    # A zombie may have stored a turn that the loop never heard of, because the gate refused its successor.
+    run = _end_open_calls(rows, run)
     run = replace(run, outcome=run.stopping or outcome, error=run.error if run.stopping else error)
     rows.put_run(run)
     rows.put_thread(replace(get_thread(rows), open_run=None))

@@ -31,6 +31,10 @@ def append_turn(rows: Rows, run_id: str, turn: int, message: Message, usage: Usa
     run = get_run(rows, run_id)
     if run.stopping or run.outcome:
         return None
+    if run.open_group is not None:  # the engine is ahead of the rows, as when a failover loses commits
+        raise StoreConflictError(
+            f"turn {turn} cannot be stored while calls of turn {run.open_group} are open"
+        )
     thread = extend(rows, [message], run_id, turn, usage)
     rows.put_thread(replace(thread, turns=thread.turns + 1))
     rows.put_run(
