@@ -8,6 +8,8 @@ from typing import Any
 
 from actant.identity import digest
 
+_UNSAMPLED = "-00"
+
 
 def _api() -> Any:
     """An application that traces has imported the API. Others never pay for it."""
@@ -15,9 +17,11 @@ def _api() -> Any:
 
 
 def current_trace() -> tuple[str | None, str | None]:
-    """The caller's trace id and span id."""
+    """The caller's trace id and span id. As in W3C's `traceparent`, an unsampled span's ends in its flags."""
     span = (api := _api()) and api.get_current_span().get_span_context()
-    return (f"{span.trace_id:032x}", f"{span.span_id:016x}") if span and span.is_valid else (None, None)
+    if not (span and span.is_valid):
+        return None, None
+    return f"{span.trace_id:032x}", f"{span.span_id:016x}{'' if span.trace_flags.sampled else _UNSAMPLED}"
 
 
 @contextlib.contextmanager
@@ -31,7 +35,8 @@ def in_trace(trace_id: str | None, span_id: str | None, fallback: str) -> Iterat
         return
     if not (trace_id and re.fullmatch(r"[0-9a-f]{32}", trace_id)):
         trace_id = digest(trace_id or fallback)[:32]
-    parent = int(span_id or digest(trace_id)[:16], 16)
-    span = api.SpanContext(int(trace_id, 16), parent, is_remote=True, trace_flags=api.TraceFlags(1))
+    parent, unsampled, _ = (span_id or digest(trace_id)[:16]).partition(_UNSAMPLED)
+    flags = api.TraceFlags(0 if unsampled else 1)
+    span = api.SpanContext(int(trace_id, 16), int(parent, 16), is_remote=True, trace_flags=flags)
     with api.use_span(api.NonRecordingSpan(span)):
         yield

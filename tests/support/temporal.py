@@ -25,6 +25,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@contextmanager
+def refusing_address():
+    """A loopback address that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
 def require_temporal():
     """Skip the calling test unless it can have a server."""
     if shutil.which("temporal") is None:

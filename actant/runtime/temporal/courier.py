@@ -1,19 +1,24 @@
 """Brings signals to a thread's workflow, starting it if need be."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import quote
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from actant.errors import DefinitionError, InfrastructureError
 from actant.identity import ThreadKey, digest
 from actant.limits import ROTATE_AFTER_STEPS
 from actant.runtime.temporal import wire
+from actant.terminal import printable
 from actant.workflows.inbox import MessageSignal, Signal, ThreadStart
 
 _MAX_ID_LENGTH = 255  # what Temporal allows on common SQL set-ups
+_QUOTED_CAUSE = re.compile(r'(?:message: |error: |Error\()"((?:[^"\\]|\\.)+)"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +54,7 @@ class TemporalCourier:
         """Returns whether there was a workflow to hear it."""
         settings, name, data = self._settings, signal.name, wire.encode(signal)
         address = workflow_id(thread, settings.id_prefix)
-        try:
+        with _asking(f"take the {name} for {thread}", may_be_absent=not isinstance(signal, MessageSignal)):
             if isinstance(signal, MessageSignal):
                 await self._client.start_workflow(
                     wire.WORKFLOW_NAME,
@@ -62,8 +67,26 @@ class TemporalCourier:
                 )
             else:
                 await self._client.get_workflow_handle(address).signal(name, data)
-        except RPCError as error:
-            if error.status is RPCStatusCode.NOT_FOUND and not isinstance(signal, MessageSignal):
-                return False
-            raise InfrastructureError(f"Temporal did not take the {name} for {thread}: {error}") from error
-        return True
+            return True
+        return False
+
+    async def is_running(self, thread: ThreadKey) -> bool:
+        handle = self._client.get_workflow_handle(workflow_id(thread, self._settings.id_prefix))
+        with _asking(f"describe {thread}", may_be_absent=True):
+            return (await handle.describe()).status is WorkflowExecutionStatus.RUNNING
+        return False
+
+
+def cause_of(error: Exception) -> str:
+    """The SDK gives a dump of nested Rust errors, of which the innermost says what happened."""
+    quoted = _QUOTED_CAUSE.findall(str(error))
+    return printable(quoted[-1] if quoted else " ".join(str(error).split()), 300)
+
+
+@contextmanager
+def _asking(what: str, *, may_be_absent: bool) -> Iterator[None]:
+    try:
+        yield
+    except (RPCError, RuntimeError) as error:  # a lazy client that cannot connect raises the second
+        if not (may_be_absent and isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND):
+            raise InfrastructureError(f"Temporal did not {what}: {cause_of(error)}") from error

@@ -28,12 +28,15 @@ _MAX_EVENTS = 4096
 class TemporalEngine:
     """Bookkeeping runs as local activities, which cost one history event each rather than six."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: ThreadStart) -> None:
+        self._runs = start.inbox.runs
         self._in_flight = 0
 
     async def step(self, step: Step[In, Out], payload: In, timeout: float | None = None) -> Out:
         context = payload.scope.context
-        with in_trace(context.trace_id, context.span_id, workflow.info().run_id):
+        # Unlike its id, a run's first message is known before it opens, and unlike the execution's id it lasts.
+        opener = self._runs[0].message_ids[:1] if self._runs else ()
+        with in_trace(context.trace_id, context.span_id, " ".join([str(payload.scope.thread), *opener])):
             handle = _start(step.name, wire.encode(payload), timeout)
         self._in_flight += 1
         handle.add_done_callback(self._landed)
@@ -95,7 +98,8 @@ def _start(name: str, data: JsonObject, timeout: float | None) -> workflow.Activ
 class AgentThreadWorkflow:
     @workflow.init
     def __init__(self, start: JsonObject) -> None:
-        self._loop = ThreadLoop(TemporalEngine(), wire.decode(ThreadStart, start))
+        decoded = wire.decode(ThreadStart, start)
+        self._loop = ThreadLoop(TemporalEngine(decoded), decoded)
 
     @workflow.run
     async def run(self, start: JsonObject) -> None:
