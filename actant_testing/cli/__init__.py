@@ -1,29 +1,43 @@
 """The `actant-test` command. Each subcommand imports the library only when it runs, to keep `--help` fast."""
 
+from typing import Any
+
 import click
 
 from actant.cli.group import LazyGroup
 from actant.errors import MissingExtraError
+from actant_testing.cli.stopping import discard_output, stoppable
 from actant_testing.errors import SetupError
 
 _TESTING_EXTRA = (
     "aiohttp",
     "faker",
+    "greenlet",
     "hypothesis",
     "jinja2",
+    "markupsafe",
     "pytest",
     "pytest_asyncio",
     "rich",
     "ruamel",
     "syrupy",
 )
+_CLOSED_PIPE = 141  # as for a program that SIGPIPE ends
 
 
 class _Commands(LazyGroup):
     package = __name__
     names = ("init", "run", "sweep", "explore", "record", "replay", "lint", "check", "schema")
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Only the program itself is called; one that embeds it uses `main`, and keeps its own signals."""
+        with stoppable():
+            return super().__call__(*args, **kwargs)
+
     def explain(self, error: Exception) -> str | None:
+        if isinstance(error, BrokenPipeError):  # whoever was reading, such as `head`, has seen enough
+            discard_output(1)
+            raise SystemExit(_CLOSED_PIPE)
         if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in _TESTING_EXTRA:
             return str(MissingExtraError("actant-test", "testing"))
         return str(error) if isinstance(error, SetupError) else super().explain(error)
@@ -35,4 +49,9 @@ def main() -> None:
     """Break an agent on purpose and check what survives.
 
     Exit status: 0 all held, 1 something did not, 2 bad input or set-up.
+
+    \b
+    Example:
+      actant-test init && pytest
+      actant-test sweep scenarios/ --html sweep.html
     """

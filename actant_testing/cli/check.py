@@ -5,15 +5,18 @@ from pathlib import Path
 
 import click
 
+from actant_testing.cli import options
+from actant_testing.cli.destinations import check_destinations
+
 _FORMATS = ("openai-chat", "openai-responses", "anthropic", "gemini", "pydantic-ai")
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
 @click.option("--format", "format_name", type=click.Choice(_FORMATS), help="Do not tell it from the content.")
 @click.option("--allow-pending", is_flag=True, help="Let the last calls still wait for their results.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
+@options.json_option
+@options.junit_option
 def command(
     files: tuple[Path, ...], format_name: str | None, allow_pending: bool, as_json: bool, junit: Path | None
 ) -> None:
@@ -21,19 +24,25 @@ def command(
 
     Finds missing, doubled, orphaned and misplaced tool results, and ids that the provider would refuse.
     A file is JSON or JSON Lines, and holds bare messages or request bodies.
+
+    \b
+    Example:
+      actant-test check logs/*.jsonl --allow-pending
     """
     from actant.terminal import printable
     from actant_testing.errors import SetupError
     from actant_testing.reports.junit import JUnitCase, write_junit
     from actant_testing.transcripts.checking import check_file
 
-    if junit and junit.resolve() in [file.resolve() for file in files]:
-        raise SetupError(f"--junit would overwrite the transcript {junit}")
-    checked = [
-        (str(file), verdict)
-        for file in files
-        for verdict in check_file(file, format=format_name, allow_pending=allow_pending)
-    ]
+    with options.only_json(as_json):
+        if junit and junit.resolve() in [file.resolve() for file in files]:
+            raise SetupError(f"--junit would overwrite the transcript {junit}")
+        check_destinations(junit=junit)
+        checked = [
+            (str(file), verdict)
+            for file in files
+            for verdict in check_file(file, format=format_name, allow_pending=allow_pending)
+        ]
     failures = [
         {"file": file, "message": str(fault), "kind": fault.kind, "where": fault.where, "call": fault.call}
         for file, verdict in checked

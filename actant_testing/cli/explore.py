@@ -6,19 +6,20 @@ from typing import Any
 
 import click
 
+from actant_testing.cli import options
 from actant_testing.cli.searching import run_search, search_options
 
 
 @click.command()
-@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=options.PATH)
 @click.option("--cases", type=click.IntRange(1), default=1000, show_default=True, help="How many to play.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same cases.")
 @search_options
 def command(paths: Sequence[Path], **settings: Any) -> None:
-    """Generate cases with Hypothesis, from nothing or around the given scenarios.
+    """Generate cases, from nothing or around the given scenarios.
 
-    Agents, calls, messages, resolutions, waits, faults and orderings all vary. The report says which states
-    and fault points were reached.
+    Hypothesis varies agents, calls, messages, resolutions, waits, faults and orderings. The report says which
+    states and fault points were reached.
 
     \b
     Example:

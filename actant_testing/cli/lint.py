@@ -5,22 +5,29 @@ from dataclasses import asdict
 
 import click
 
+from actant_testing.cli import options
+
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--all", "everything", is_flag=True, help="Treat all but activities as workflow code.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.json_option
 def command(paths: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """Find workflow code that cannot replay.
 
     Checks each @workflow.defn class and the helpers of its module that it reaches. End a line with
     `# actant: ignore` or `# actant: ignore[RULE]` to accept it.
+
+    \b
+    Example:
+      actant-test lint src/
     """
     from actant.terminal import printable
     from actant_testing.replay.annotations import github_error, in_github_actions
     from actant_testing.replay.lint import lint
 
-    report = lint(*paths, everything=everything)
+    with options.only_json(as_json):
+        report = lint(*paths, everything=everything)
     if as_json:
         failures = [asdict(finding) for finding in report.findings]
         click.echo(json.dumps({"ok": not failures, "checked": len(report.checked), "failures": failures}))

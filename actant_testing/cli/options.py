@@ -1,4 +1,4 @@
-"""Options and output that the scenario commands share."""
+"""Options and output that the commands share."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from actant.errors import ActantError
 from actant_testing.engines import ENGINES
 from actant_testing.errors import SetupError
 
@@ -17,13 +18,16 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
+PATH = click.Path(path_type=Path, readable=False)
+"""Whoever uses the path checks it, so that every complaint has one form, with --json too."""
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
 )
-junit_option = click.option("--junit", type=_FILE, help="Write JUnit XML to this file.")
-html_option = click.option("--html", type=_FILE, help="Write a self-contained page to this file.")
+junit_option = click.option("--junit", type=PATH, metavar="FILE", help="Write JUnit XML to this file.")
+html_option = click.option(
+    "--html", type=PATH, metavar="FILE", help="Write a self-contained page to this file."
+)
 
 
 def engine_option(default: str) -> Callable[[F], F]:
@@ -34,14 +38,14 @@ def engine_option(default: str) -> Callable[[F], F]:
 
 @contextlib.contextmanager
 def only_json(as_json: bool) -> Iterator[None]:
-    """With --json, whatever users' code prints goes to standard error, and so does not spoil the document."""
-    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
-        try:
+    """With --json, whatever users' code prints goes to standard error, and an error is a document too."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
             yield
-        except SetupError as error:
-            if as_json:
-                print(json.dumps({"ok": False, "error": str(error)}), file=sys.__stdout__)
-            raise
+    except (SetupError, ActantError, OSError) as error:
+        if as_json:
+            click.echo(json.dumps({"ok": False, "error": str(error)}))
+        raise
 
 
 def load_all(paths: Sequence[Path]) -> "list[Scenario]":

@@ -1,15 +1,17 @@
 """`actant-test record`."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 import click
 
+from actant_testing.cli import options
+from actant_testing.cli.destinations import check_destinations
+
 
 @click.command()
-@click.argument("paths", nargs=-1)
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where to save.")
+@click.argument("paths", metavar="[PATH...]", nargs=-1)
+@click.option("--out", required=True, type=options.PATH, metavar="DIR", help="Where to save.")
 @click.option("--redact", is_flag=True, help="Leave out argument values, error texts and users' names.")
 @click.option(
     "--engine", type=click.Choice(["time-skipping", "server"]), default="time-skipping", help="For scenarios."
@@ -24,13 +26,21 @@ import click
 def command(paths: tuple[str, ...], out: Path, redact: bool, **source: Any) -> None:
     """Save histories as Temporal JSON, for `actant-test replay`.
 
-    PATHS are scenario files, or folders of them. A file whose behaviour has not changed is left alone.
+    Each PATH is a scenario file, or a folder of them. A history whose behaviour has not changed is left alone.
+
+    \b
+    Examples:
+      actant-test record scenarios/ --out histories/v1
+      actant-test record --query "ExecutionStatus='Running'" --out live --redact
     """
+    import asyncio
+
     from actant.terminal import printable_lines
     from actant_testing.replay.recording.recorder import Source, record
 
     def say(line: str) -> None:
         click.echo(printable_lines(line))
 
+    check_destinations(out=out)
     held = asyncio.run(record(Source(paths, **source), out, redacted=redact, say=say))
     raise click.exceptions.Exit(0 if held else 1)

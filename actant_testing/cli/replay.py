@@ -1,16 +1,20 @@
 """`actant-test replay`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from actant_testing.cli import options
+from actant_testing.cli.destinations import check_destinations
 
 if TYPE_CHECKING:
     from actant_testing.replay.options import GateOptions
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--agent", "agents", multiple=True, metavar="MODULE:ATTR", help="Today's agent. Repeatable.")
 @click.option("--open-only", is_flag=True, help="Check the agent only against running executions.")
 @click.option(
@@ -24,36 +28,70 @@ if TYPE_CHECKING:
 @click.option(
     "--ignore-input", "ignore_inputs", multiple=True, metavar="STEP", help="Let this step's input differ."
 )
-@click.option("--deadline", default="60s", show_default=True, help="Time allowed for each history.")
-@click.option("--jobs", "-j", type=click.IntRange(min=1), help="Processes to use.  [default: all cores]")
-@click.option("--timeline", is_flag=True, help="Show what each failing history recorded.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write JUnit XML to this file."
+    "--deadline", metavar="DURATION", default="60s", show_default=True, help="Time allowed for each history."
 )
-def command(paths: tuple[str, ...], as_json: bool, junit: Path | None, **options: Any) -> None:
+@click.option(
+    "--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use.  [default: all cores]"
+)
+@click.option("--timeline", is_flag=True, help="Show what each failing history recorded.")
+@options.json_option
+@options.junit_option
+@options.html_option
+def command(
+    paths: tuple[str, ...], as_json: bool, junit: Path | None, html: Path | None, **gate: Any
+) -> None:
     """Check that today's code can take over recorded histories.
 
-    PATHS are Temporal JSON exports, or folders of them.
+    Each PATH is a Temporal JSON export, or a folder of them. No server is needed.
+
+    \b
+    Example:
+      actant-test replay histories/ --agent shop.agents:support
     """
+    from dataclasses import replace
+
     from actant_testing.replay import output
     from actant_testing.replay.files import find_files
     from actant_testing.replay.options import GateOptions
     from actant_testing.replay.pool import Pool
     from actant_testing.replay.results import GateReport
 
-    files = find_files(paths, ".json")
-    results = []
-    with Pool(GateOptions(**options)) as pool:
-        for result in pool.check(files):
-            results.append(result)
-            if not as_json:
-                click.echo(output.as_text(result))
-    report = GateReport(results)
-    click.echo(output.as_json(report) if as_json else report.summary)
+    if html:  # only the page needs the testing extra, and its lack should show before the work
+        from actant_testing.reports.html.histories import write_replay_page
+
+    results, as_asked = [], []
+    with options.only_json(as_json):
+        check_destinations(junit=junit, html=html)
+        files = find_files(paths, ".json")
+        with Pool(replace(GateOptions(**gate), timeline=gate["timeline"] or html is not None)) as pool:
+            for result in pool.check(files):
+                results.append(result)
+                as_asked.append(result if gate["timeline"] else replace(result, timeline=[], transcript=[]))
+                if not as_json:
+                    click.echo(output.as_text(as_asked[-1]))
+    report = GateReport(as_asked)
+    if html:
+        write_replay_page(html, GateReport(results), list(_flags_for(gate)))
     if junit:
         output.write_junit_report(junit, report)
+    click.echo(output.as_json(report) if as_json else report.summary)
     raise click.exceptions.Exit(output.exit_status(report))
+
+
+def _flags_for(gate: dict[str, Any]) -> Iterator[str]:
+    """The options that were given, as far as they bear on a verdict."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        given = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        if not given or name not in gate.keys() - {"jobs", "timeline"}:
+            continue
+        if isinstance(value := gate[name], bool):
+            yield (option.opts if value else option.secondary_opts)[0]
+        else:
+            for each in value if isinstance(value, tuple) else [value]:
+                yield from (option.opts[0], each)
 
 
 def parse_options(arguments: list[str]) -> "GateOptions":
@@ -65,4 +103,4 @@ def parse_options(arguments: list[str]) -> "GateOptions":
         given = command.make_context("actant_replay", [*arguments, "."]).params
     except click.UsageError as error:
         raise SetupError(f"actant_replay: {error.format_message()}") from error
-    return GateOptions(**{name: given[name] for name in given.keys() - {"paths", "as_json", "junit"}})
+    return GateOptions(**{name: given[name] for name in given.keys() - {"paths", "as_json", "junit", "html"}})

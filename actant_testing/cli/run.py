@@ -9,13 +9,14 @@ import click
 
 from actant.terminal import printable
 from actant_testing.cli import options
+from actant_testing.cli.destinations import check_destinations
 
 if TYPE_CHECKING:
     from actant_testing.scenarios import Played, Scenario
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
 @options.engine_option("time-skipping")
 @click.option("--timeline", is_flag=True, help="Print the timeline of scenarios that pass, too.")
 @options.json_option
@@ -28,14 +29,16 @@ def command(
 
     \b
     Example:
-      actant-test run scenarios/ --junit report.xml
+      actant-test run scenarios/ --junit report.xml --html report.html
     """
     import asyncio
 
     from actant_testing.reports.console import say
+    from actant_testing.reports.html.scenarios import write_run_page
     from actant_testing.reports.junit import JUnitCase, write_junit
 
     with options.only_json(as_json):
+        check_destinations(junit=junit, html=html)
         results = asyncio.run(_play_all(options.load_all(paths), engine, quiet=as_json, timeline=timeline))
     failed, skipped = (
         sum(bool(each.violations) for each in results),
@@ -43,6 +46,9 @@ def command(
     )
     passed = sum(each.ok for each in results)
     ok = not failed and passed > 0
+    summary = f"{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else "")
+    if html:
+        write_run_page(html, results, ok, summary)
     if junit:
         cases = [
             JUnitCase(r.name, r.file, r.seconds, r.report() if r.violations else None, r.skipped)
@@ -52,7 +58,7 @@ def command(
     if as_json:
         click.echo(json.dumps({"ok": ok, "scenarios": [each.to_dict() for each in results]}))
     else:
-        say(f"\n{passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+        say(f"\n{summary}")
     raise SystemExit(0 if ok else 1)
 
 

@@ -8,8 +8,11 @@ def command() -> None:
     """Print the JSON Schema of scenario files, for editors.
 
     \b
-    Save it, and name it in a scenario's first line:
+    Example:
       actant-test schema > scenario.schema.json
+
+    \b
+    Then name it in a scenario's first line:
       # yaml-language-server: $schema=scenario.schema.json
     """
     from actant_testing.scenarios.schema import json_schema

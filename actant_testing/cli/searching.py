@@ -8,20 +8,31 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from actant_testing.cli import options
+from actant_testing.cli.destinations import check_destinations
 
 if TYPE_CHECKING:
     from actant_testing.search import SearchResult
 
 
 def search_options(function: options.F) -> options.F:
-    folder = click.Path(file_okay=False, path_type=Path)
     for option in (
         options.html_option,
         options.junit_option,
         options.json_option,
-        click.option("--jobs", type=click.IntRange(1), help="Processes to use.  [default: all cores]"),
         click.option(
-            "--out", type=folder, default="actant-failures", show_default=True, help="Where failures go."
+            "--jobs",
+            "-j",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Processes to use.  [default: all cores]",
+        ),
+        click.option(
+            "--out",
+            type=options.PATH,
+            metavar="DIR",
+            default="actant-failures",
+            show_default=True,
+            help="Where each failure is written, as a scenario file.",
         ),
         options.engine_option("sim"),
     ):
@@ -42,13 +53,17 @@ def run_search(
     import asyncio
 
     from actant_testing.reports.console import progress, say
+    from actant_testing.reports.html.searches import write_search_page
     from actant_testing.reports.junit import JUnitCase, write_junit
     from actant_testing.search.findings import format_finding, format_reach, format_summary
 
     with options.only_json(as_json):
+        check_destinations(junit=junit, html=html, out=settings["out"])
         scenarios = options.load_all(paths)
         with progress() as advance:
             result = asyncio.run(search(*scenarios, check=False, progress=advance, **settings))
+    if html:
+        write_search_page(html, name, result)
     if junit:
         cases = [
             JUnitCase(each.played.name, each.played.file, 0, format_finding(each)) for each in result.failures

@@ -6,25 +6,27 @@ from typing import Any
 
 import click
 
+from actant_testing.cli import options
 from actant_testing.cli.searching import run_search, search_options
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
 @click.option("--depth", type=click.IntRange(1, 3), default=1, show_default=True, help="Faults in one case.")
 @click.option(
     "--orders", type=click.IntRange(1), default=1, show_default=True, help="Orders of events to try."
 )
 @search_options
 def command(paths: Sequence[Path], **settings: Any) -> None:
-    """Play each scenario again with a crash, a store error, a pause and a cancellation at every point.
+    """Play each scenario again with every fault at every point.
 
-    The invariants are checked, your own included; `expect` is not. Each failure is shrunk, written as a
-    scenario file, and confirmed on the time-skipping server.
+    The faults are a crash, a store error, a pause and a cancellation. The invariants are checked, your own
+    included; `expect` is not. Each failure is shrunk, written as a scenario file, and confirmed on the
+    time-skipping server.
 
     \b
     Example:
-      actant-test sweep scenarios/refund.yaml --depth 2
+      actant-test sweep scenarios/refund.yaml --depth 2 --html sweep.html
     """
     from actant_testing.search import sweep
 

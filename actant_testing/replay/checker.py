@@ -27,7 +27,7 @@ from actant_testing.replay.replayer import WatchedReplayer
 from actant_testing.replay.results import BadHistory, Failure, FileResult
 from actant_testing.replay.threads.takeover import check_takeover
 from actant_testing.replay.threads.transcript import check_transcript
-from actant_testing.replay.timeline import moments
+from actant_testing.replay.timeline import moments, outline
 
 
 class Checker:
@@ -78,6 +78,7 @@ class Checker:
         if self._options.timeline:
             suspects = {failure.event for failure in result.failures}
             result.timeline = moments(history, reading.steps, conversation, suspects)
+            result.transcript = list(outline(conversation)) if conversation else []
 
 
 def _placed(failure: Failure, reading: Reading) -> Failure:

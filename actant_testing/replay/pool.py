@@ -1,7 +1,6 @@
 """Checks histories in worker processes, since only killing a process ends a replay that hangs."""
 
 import multiprocessing
-import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Self
 
 from actant.durations import format_seconds, to_seconds
 from actant_testing.errors import SetupError
+from actant_testing.processes import cores, starting_workers
 from actant_testing.replay.options import GateOptions
 from actant_testing.replay.results import Failure, FileResult
 from actant_testing.replay.worker import serve
@@ -25,7 +25,8 @@ class _Worker:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, options), daemon=True)
-        self.process.start()
+        with starting_workers():
+            self.process.start()
         theirs.close()
         self.ready = False
         self.task: tuple[int, Path] | None = None
@@ -59,7 +60,7 @@ class Pool:
 
     def check(self, files: Sequence[Path]) -> Iterator[FileResult]:
         """Each file's result, in the order given."""
-        size = self._options.jobs or min(_cores(), 1 + len(files) // _FILES_PER_WORKER)
+        size = self._options.jobs or min(cores(), 1 + len(files) // _FILES_PER_WORKER)
         todo = deque(enumerate(files))
         done: dict[int, FileResult] = {}
         try:
@@ -117,7 +118,3 @@ class Pool:
             failure = Failure("replay", summary, "look for code that exits or runs out of memory")
         seconds = time.monotonic() - worker.due + self._seconds
         return FileResult(str(worker.task[1]), seconds=seconds, failures=[failure])
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from actant.content import JsonObject
 from actant.terminal import printable
 from actant_testing.reports.timeline import Moment, format_timeline
 
@@ -30,11 +31,14 @@ class Failure:
     """Counted from 1 in its run."""
     tool: str | None = None
 
-    def __str__(self) -> str:
+    @property
+    def place(self) -> str:
         places = {"event": self.event, "turn": self.turn, "tool": self.tool}
-        place = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+        return ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+
+    def __str__(self) -> str:
         details = {"recorded:": self.recorded, "now:": self.now, "fix:": self.fix}
-        lines = [f"{place}: {self.summary}" if place else self.summary]
+        lines = [f"{self.place}: {self.summary}" if self.place else self.summary]
         lines += [f"  {label:<9} {text}" for label, text in details.items() if text]
         return "\n".join(printable(line, 700) for line in lines)
 
@@ -62,6 +66,8 @@ class FileResult:
     """What the history does not hold enough to check."""
     timeline: list[Moment] = field(default_factory=list)
     """Empty unless `timeline=True` was asked for."""
+    transcript: list[JsonObject] = field(default_factory=list)
+    """With the timeline: a thread's calls and their outcomes. Its texts are in the store, not the history."""
 
     @property
     def ok(self) -> bool:

@@ -3,23 +3,18 @@
 import asyncio
 import gc
 import logging
-import multiprocessing
-import os
-import signal
-import threading
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 
 from actant.errors import ActantError, describe
 from actant_testing.errors import SetupError
+from actant_testing.processes import become_worker
 from actant_testing.replay.options import GateOptions
 
 
 def serve(pipe: Connection, options: GateOptions) -> None:
     """Answer once when ready, then once for each path."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and ends us
-    os.dup2(2, 1)  # what the user's code prints must not spoil --json
+    become_worker()
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
     asyncio.run(_serve(pipe, options))
 
 
@@ -39,9 +34,3 @@ async def _serve(pipe: Connection, options: GateOptions) -> None:
     except Exception as error:
         cause = f" ({describe(error.__cause__)})" if error.__cause__ else ""
         pipe.send(SetupError(f"cannot set up the replayer: {describe(error)}{cause}"))
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel])
-        os._exit(1)

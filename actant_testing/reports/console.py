@@ -15,10 +15,15 @@ Advance = Callable[[str, int, int], None]
 _STYLES = {"PASS": "green", "FAIL": "bold red", "SKIP": "yellow"}
 
 
+class _Output(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with status 1, which says that something did not hold
+
+
 def say(text: str = "", verdict: str = "") -> None:
     """Text stays text: it is never read as markup."""
     line = Text.assemble((verdict, _STYLES[verdict]), " ", text) if verdict else Text(text)
-    Console(soft_wrap=True, highlight=False).print(line)
+    _Output(soft_wrap=True, highlight=False).print(line)
 
 
 @contextlib.contextmanager

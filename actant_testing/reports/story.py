@@ -1,18 +1,21 @@
 """Tells the record of a run as one timeline."""
 
 import json
+import math
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from actant.content import to_text
 from actant.identity import ThreadKey
 from actant.runtime.stores.records import CallRecord, RunRecord
-from actant_testing.record import Effect, Incident, Record, RequestSeen, Violation
+from actant_testing.record import Effect, Incident, Record, RequestSeen
 from actant_testing.reports.timeline import Moment, MomentKind
 
 _Line = tuple[int, float, MomentKind, str, str, str | None]
 """When, in order and in time; the kind, lane and text; the call that it concerns."""
 
+_OWN_LANES = ("user", "model", "thread", "clock", "handler")
 _INCIDENTS: dict[str, tuple[MomentKind, str]] = {
     "crash": ("fault", "CRASH"),
     "store_error": ("fault", "STORE ERROR"),
@@ -24,22 +27,34 @@ _INCIDENTS: dict[str, tuple[MomentKind, str]] = {
 }
 
 
-def tell(record: Record, violations: Sequence[Violation] = ()) -> list[Moment]:
-    suspects = {violation.call_id for violation in violations if violation.call_id}
-    lines = sorted(_Story(record).lines(), key=lambda line: line[0])
+def tell(record: Record, suspects: Collection[str] = ()) -> list[Moment]:
+    """`suspects` are ids of calls."""
+    story = _Story(record)
+    lines = sorted(story.lines(), key=lambda line: line[0])
+    stamps = [line[0] for line in lines]
+    untils = {start: bisect_right(stamps, end) - 1 for start, end in story.ends.items()}
     return [
-        Moment(time, kind, lane, text, call_id in suspects and kind in ("effect", "result"))
-        for _, time, kind, lane, text, call_id in lines
+        Moment(
+            time,
+            kind,
+            lane,
+            text,
+            call_id in suspects and kind in ("effect", "result"),
+            untils.get((at, call_id)),
+        )
+        for at, time, kind, lane, text, call_id in lines
     ]
 
 
 class _Story:
     def __init__(self, record: Record) -> None:
         self._record = record
+        self.ends: dict[tuple[int, str | None], float] = {}
+        """When each thing that lasts ended, by its start and its call. `lines` fills it."""
         self._first = record.sent[0].thread if record.sent else None
         calls = {change.row.id: change.row for change in record.changes if isinstance(change.row, CallRecord)}
         names = {call.id: self._of(call.thread, call.provider_id or call.name) for call in calls.values()}
-        repeats, so_far = Counter(names.values()), Counter[str]()
+        repeats, so_far = Counter([*names.values(), *_OWN_LANES]), Counter[str]()
         self._lanes = {}
         for call_id, name in names.items():
             so_far[name] += 1
@@ -78,6 +93,8 @@ class _Story:
     def _effect(self, effect: Effect) -> Iterator[_Line]:
         lane, what = self._lanes.get(effect.call_id, effect.tool), "undo" if effect.undo else "body"
         text = f"{what} starts: {effect.tool}({to_text(effect.arguments)[1:-1][:300]})"
+        end_at = effect.ended[0] if effect.ended else self._record.attempts[effect.attempt].given_up_at
+        self.ends[effect.at, effect.call_id] = end_at or math.inf
         yield effect.at, effect.time, "effect", lane, text, effect.call_id
         if effect.ended:
             end = f"raises {effect.error}" if effect.error else f"returns {to_text(effect.value)[:300]}"
@@ -105,15 +122,24 @@ class _Story:
                 f"{words} {text}".strip(),
                 None,
             )
+        if incident.kind == "pause":
+            wakes = (each for each in self._record.incidents if each.kind == "wake" and each.at > at)
+            if wake := next((each for each in wakes if each.attempt == incident.attempt), None):
+                self.ends[at, attempt.call_id] = wake.at
         text = f"{words} at {text}" if text else f"{attempt.label} {words}"
         return at, time, kind, f"worker {attempt.worker}", text, attempt.call_id
 
     def _changes(self) -> Iterator[_Line]:
         told: dict[str, str] = {}
+        waiting_since: dict[str, int] = {}
         for change in self._record.changes:
             row = change.row
             if isinstance(row, CallRecord):
                 kind, text = _state(row)
+                if kind == "wait":
+                    self.ends[waiting_since.setdefault(row.id, change.at), row.id] = math.inf
+                elif row.id in waiting_since:
+                    self.ends[waiting_since.pop(row.id), row.id] = change.at
                 if text and told.get(row.id) != text:
                     told[row.id] = text
                     yield change.at, change.time, kind, self._lanes[row.id], text, row.id

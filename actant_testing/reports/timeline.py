@@ -1,6 +1,6 @@
 """The timeline of a run, as data and as text. Every kind of failure report shares it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,19 +22,29 @@ class Moment:
     text: str
     suspect: bool = False
     """Whether a violation points at it."""
+    until: int | None = None
+    """For the start of a wait, a body or a pause: the index of the last moment that it lasts to."""
+
+
+def abridge(moments: Sequence[Moment], head: int, tail: int) -> Iterator[tuple[int, int]]:
+    """Keeps the start, the end, the faults and the suspects: each one's index, and how many went before it."""
+    left_out = 0
+    for index, moment in enumerate(moments):
+        if head <= index < len(moments) - tail and moment.kind != "fault" and not moment.suspect:
+            left_out += 1
+        else:
+            yield index, left_out
+            left_out = 0
 
 
 def format_timeline(moments: Sequence[Moment]) -> str:
-    """One line a moment. A long timeline keeps its start, its end, its faults and its suspects."""
+    """One line a moment, abridged if there are many."""
     width = min(28, max((len(printable(moment.lane)) for moment in moments), default=0))
-    lines, left_out = [], 0
-    for index, moment in enumerate(moments):
-        if _HEAD <= index < len(moments) - _TAIL and moment.kind != "fault" and not moment.suspect:
-            left_out += 1
-            continue
+    lines = []
+    for index, left_out in abridge(moments, _HEAD, _TAIL):
+        moment = moments[index]
         if left_out:
             lines.append(f"  {'':>9}  ({left_out} more)")
-            left_out = 0
         mark = ">" if moment.suspect else "!" if moment.kind == "fault" else " "
         lane, text = printable(moment.lane, 60), printable(moment.text, 200)
         lines.append(f"{mark} {format_seconds(moment.time):>9}  {lane:<{width}}  {text}")

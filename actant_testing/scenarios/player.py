@@ -35,11 +35,13 @@ class Played:
     def ok(self) -> bool:
         return not self.violations and self.skipped is None
 
+    @property
+    def command(self) -> str:
+        """What repeats it."""
+        return f"actant-test run {shlex.quote(self.file)} --engine {self.record.engine}" if self.file else ""
+
     def report(self) -> str:
-        command = (
-            f"actant-test run {shlex.quote(self.file)} --engine {self.record.engine}" if self.file else ""
-        )
-        return format_failure(self.violations, self.record, command)
+        return format_failure(self.violations, self.record, self.command)
 
     def to_dict(self) -> dict[str, Any]:
         record = self.record

@@ -75,6 +75,10 @@ def _free_name(out: Path, origin: Scenario, invariant: str, taken: Sequence[str]
 
 
 def format_finding(failure: Failure) -> str:
+    return f"{format_heading(failure)}\n\n{failure.played.report()}"
+
+
+def format_heading(failure: Failure) -> str:
     shown = f"{failure.cases:,} case{'s' if failure.cases != 1 else ''} failed this way."
     if failure.played.file:
         shown += f" The smallest is {printable(failure.played.file)}."
@@ -83,8 +87,7 @@ def format_finding(failure: Failure) -> str:
         False: f"NOT confirmed on {CONFIRMING_ENGINE}.",
         None: "",
     }
-    heading = " ".join(filter(None, (shown, verdict[failure.confirmed], printable(failure.note))))
-    return f"{heading}\n\n{failure.played.report()}"
+    return " ".join(filter(None, (shown, verdict[failure.confirmed], printable(failure.note))))
 
 
 def format_summary(result: SearchResult) -> str:
@@ -100,15 +103,24 @@ def format_summary(result: SearchResult) -> str:
     return f"{result.cases:,} cases in {result.seconds:.1f} s: {outcome}{skipped}"
 
 
+def states_reached(reached: Counter[str]) -> dict[str, int]:
+    return {name: count for name, count in sorted(reached.items()) if " at " not in name}
+
+
+def points_struck(reached: Counter[str], step: str) -> list[list[str]]:
+    """Each kind of fault and spot at which it struck this step."""
+    return [name.split(f" at {step}/", 1) for name in reached if f" at {step}/" in name]
+
+
 def format_reach(reached: Counter[str]) -> str:
-    states = {name: count for name, count in sorted(reached.items()) if " at " not in name}
+    states = states_reached(reached)
     lines = ["States reached, and in how many cases:"]
     lines += textwrap.wrap(", ".join(f"{name} {count:,}" for name, count in states.items()), 100, **_INDENT)
     if missed := [name for name in STATES if name not in states]:
         lines += ["States not reached:", *textwrap.wrap(", ".join(missed), 100, **_INDENT)]
     lines.append("Fault points struck, by step:")
     for step in STEPS:
-        struck = [name.split(f" at {step}/") for name in reached if f" at {step}/" in name]
+        struck = points_struck(reached, step)
         kinds = ", ".join(sorted({kind for kind, _ in struck})) or "none"
         lines.append(f"  {step:<26}{len({spot for _, spot in struck}):>3} points: {kinds}")
     return "\n".join(lines)

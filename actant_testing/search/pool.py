@@ -2,9 +2,6 @@
 
 import asyncio
 import multiprocessing
-import os
-import signal
-import sys
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +12,7 @@ from typing import Self
 
 from actant_testing.engines import Engines
 from actant_testing.errors import SetupError
+from actant_testing.processes import become_worker, cores, starting_workers, terminate_tree
 from actant_testing.scenarios import Scenario
 from actant_testing.scenarios.loader import to_data
 from actant_testing.scenarios.schema import ScenarioSpec
@@ -46,8 +44,7 @@ def process_count(jobs: int | None, expected_seconds: float) -> int:
     """All cores, unless the work is over before other processes could start."""
     if jobs is not None:
         return jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores if expected_seconds > _WORTH_A_POOL_SECONDS else 1
+    return cores() if expected_seconds > _WORTH_A_POOL_SECONDS else 1
 
 
 async def run_batches(batches: Iterable[Batch], engines: Engines, processes: int) -> AsyncIterator[Tally]:
@@ -56,27 +53,28 @@ async def run_batches(batches: Iterable[Batch], engines: Engines, processes: int
         for batch in batches:
             yield await batch(engines)
         return
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(processes, context, initializer=_prepare_process)
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=become_worker)
     running: deque[asyncio.Future[Tally]] = deque()
     try:
         for batch in batches:
-            running.append(asyncio.wrap_future(pool.submit(_run_here, batch)))
+            with starting_workers():
+                running.append(asyncio.wrap_future(pool.submit(_run_here, batch)))
             if len(running) > 2 * processes:
                 yield await running.popleft()
         while running:
             yield await running.popleft()
     except BrokenProcessPool as error:
         raise SetupError("a search process died; if a tool exits or crashes Python, try --jobs 1") from error
+    except BaseException:  # nobody wants the batches under way, and they may take minutes
+        for process in set(multiprocessing.active_children()) - others:
+            if process.pid:
+                terminate_tree(process.pid)
+        raise
     finally:
+        pool.shutdown()
         for future in running:
             future.cancel()
-        pool.shutdown(cancel_futures=True)
-
-
-def _prepare_process() -> None:
-    sys.stdout = sys.stderr  # the parent's standard output may be a JSON document
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _run_here(batch: Batch) -> Tally:
@@ -84,9 +82,4 @@ def _run_here(batch: Batch) -> Tally:
         async with Engines() as engines:
             return await batch(engines)
 
-    # Ctrl-C should end a batch, and close its servers, but not spray tracebacks from idle processes.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return asyncio.run(run())
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return asyncio.run(run())

@@ -126,7 +126,8 @@ async def sweep(
     ]
     async with Engines() as engines:
         tally = await _sweep_scenarios(scenarios, depth, engine, engines, jobs, progress)
-        _absorb(result, tally, [each.name for each in scenarios])
+        names = [each.name + (f", seed {each.spec.seed}" if orders > 1 else "") for each in scenarios]
+        _absorb(result, tally, names)
         result.failures = await findings.write_up(tally.finds, scenarios, engine, engines, Path(out))
         for test in (target for target in targets if callable(target)):
             for seed in range(orders):

@@ -52,8 +52,9 @@ class Find:
     cases: int = 1
 
     @property
-    def size(self) -> tuple[int, int]:
-        return len(self.faults), len(repr(self.data))
+    def size(self) -> tuple[int, int, int]:
+        """Of cases that are otherwise alike, a crash is the easiest to follow."""
+        return len(self.faults), len(repr(self.data)), sum(fault.kind != "crash" for fault in self.faults)
 
 
 @dataclass

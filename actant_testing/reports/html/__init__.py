@@ -1,0 +1,1 @@
+"""The page that `--html` writes: one file, with no script and nothing to fetch."""
