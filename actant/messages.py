@@ -16,7 +16,7 @@ class Role(StrEnum):
     TOOL = "tool"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Media:
     """A reference to an image or a file. A `MediaResolver` fetches it just before each model request."""
 
@@ -29,7 +29,7 @@ class Media:
             raise DefinitionError("media is a reference, not content: store the bytes and give their address")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolCall:
     """One call that the model made.
 
@@ -43,7 +43,7 @@ class ToolCall:
     provider_id: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
@@ -52,7 +52,7 @@ class Usage:
         return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Message:
     role: Role
     content: str = ""
@@ -81,7 +81,7 @@ class Message:
         return data
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolResult:
     """How a call ended. A tool may return one itself, to attach media."""
 

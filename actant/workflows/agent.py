@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar, cast
 
 from actant.calls import RunOutcome
@@ -14,6 +13,7 @@ from actant.errors import (
     StreamingUnsupportedError,
     describe,
 )
+from actant.frozen import replace
 from actant.identity import mint_call_id
 from actant.limits import DEFAULT_MAX_TURNS, DEFAULT_MODEL_ATTEMPTS, MAX_CALLS_PER_TURN
 from actant.messages import ToolCall

@@ -28,7 +28,7 @@ def _check_handle(history: str) -> None:
         raise DefinitionError("the history handle is empty, so the model would be asked with no transcript")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ActivityContext:
     """Who a step acts for. It rides on every input, so that no step can widen its own authority."""
 
@@ -44,7 +44,7 @@ class ActivityContext:
         check_tenant(self.tenant)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WorkflowState:
     """A run so far. Given back to `AgentWorkflow.run`, it goes on from there."""
 
@@ -65,7 +65,7 @@ class WorkflowState:
         _check_handle(self.history)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelCallInput:
     context: ActivityContext
     step: str
@@ -79,7 +79,7 @@ class ModelCallInput:
         _check_handle(self.history)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelCallResult:
     response: ModelResponse
     history: str
@@ -88,7 +88,7 @@ class ModelCallResult:
     kind: Literal["model"] = "model"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolCallInput:
     context: ActivityContext
     step: str
@@ -100,7 +100,7 @@ class ToolCallInput:
     history: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolCallResult:
     content: str = ""
     handle: str | None = None
@@ -113,7 +113,7 @@ class ToolCallResult:
     kind: Literal["tool"] = "tool"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class GroupInput:
     context: ActivityContext
     step: str
@@ -123,7 +123,7 @@ class GroupInput:
     """Call ids and their results, in emission order."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class GroupResult:
     history: str
     kind: Literal["group"] = "group"

@@ -1,6 +1,7 @@
 """Spreads batches of cases over the machine's cores."""
 
 import asyncio
+import gc
 import multiprocessing
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -22,6 +23,7 @@ Batch = Callable[[Engines], Awaitable[Tally]]
 """Must pickle, to be run in another process."""
 
 _WORTH_A_POOL_SECONDS = 3.0
+_YOUNG_OBJECTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ async def run_batches(batches: Iterable[Batch], engines: Engines, processes: int
     """Tallies in the order of the batches, so that the result does not depend on the number of processes."""
     if processes == 1:
         for batch in batches:
-            yield await batch(engines)
+            yield await _run(batch, engines)
         return
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=become_worker)
@@ -77,9 +79,19 @@ async def run_batches(batches: Iterable[Batch], engines: Engines, processes: int
             future.cancel()
 
 
+async def _run(batch: Batch, engines: Engines) -> Tally:
+    """A case's objects die together. Collected at the default pace, they would be scanned again and again first."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
+    try:
+        return await batch(engines)
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def _run_here(batch: Batch) -> Tally:
     async def run() -> Tally:
         async with Engines() as engines:
-            return await batch(engines)
+            return await _run(batch, engines)
 
     return asyncio.run(run())

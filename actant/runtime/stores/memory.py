@@ -1,11 +1,11 @@
 """Stores that live in one process's memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Concatenate
 
 from actant.calls import CallState
 from actant.errors import StoreConflictError
+from actant.frozen import replace
 from actant.identity import ThreadKey
 from actant.messages import Role
 from actant.runtime.stores.protocols import P, Rows, T

@@ -9,7 +9,7 @@ from actant.identity import Sender, ThreadKey
 from actant.messages import Message, ToolResult, Usage
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ParentLink:
     """Ties a subagent's thread to the call that waits for it."""
 
@@ -19,7 +19,7 @@ class ParentLink:
     depth: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ThreadRecord:
     key: ThreadKey
     parent: ParentLink | None = None
@@ -35,7 +35,7 @@ class ThreadRecord:
     """The latest calls that were reversed. Their results stand in the transcript, so the model is told."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class InboundRecord:
     """A user's message, stored before the engine hears of it."""
 
@@ -48,7 +48,7 @@ class InboundRecord:
     """The run that it joined; for a message that a cancellation swept up, the cancelled run."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RunRecord:
     id: str
     number: int
@@ -64,7 +64,7 @@ class RunRecord:
     error: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """One message of the transcript, at its position from 0."""
 
@@ -81,7 +81,7 @@ class WaitKind(StrEnum):
     SUBAGENT = "subagent"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Wait:
     kind: WaitKind
     prompt: str
@@ -89,7 +89,7 @@ class Wait:
     child: ThreadKey | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Resolution:
     """What ends a wait: leave to run the tool if `result` is None, else the call's result."""
 
@@ -103,7 +103,7 @@ class ResolveOutcome(StrEnum):
     CONFLICT = "conflict"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Attempt:
     """One try at a step. `number` rises with each retry; `token` is never used twice."""
 
@@ -124,7 +124,7 @@ class ReversalState(StrEnum):
         return self in (ReversalState.PENDING, ReversalState.RUNNING)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reversal:
     state: ReversalState
     detail: str = ""
@@ -132,7 +132,7 @@ class Reversal:
     starts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CallRecord:
     id: str
     thread: ThreadKey

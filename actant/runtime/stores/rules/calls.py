@@ -1,10 +1,10 @@
 """A call's life: admission, resolution, the claim before its body, and its result."""
 
-from dataclasses import replace
 from typing import Any
 
 from actant.calls import MOVES, CallState, Reason
 from actant.errors import InfrastructureError, StoreConflictError
+from actant.frozen import replace
 from actant.identity import ThreadKey
 from actant.limits import MAX_BODY_STARTS
 from actant.messages import ToolResult

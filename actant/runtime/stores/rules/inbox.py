@@ -1,9 +1,9 @@
 """Accepting users' messages, and moving them into the transcript once."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from actant.errors import KeyReusedError, LimitExceededError
+from actant.frozen import replace
 from actant.identity import Sender
 from actant.limits import MAX_INBOX_LENGTH
 from actant.messages import Message

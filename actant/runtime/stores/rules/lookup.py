@@ -1,8 +1,7 @@
 """Rows that must exist, and the one way to extend a transcript."""
 
-from dataclasses import replace
-
 from actant.errors import NotFoundError
+from actant.frozen import replace
 from actant.messages import Message, Usage
 from actant.runtime.stores.protocols import Rows
 from actant.runtime.stores.records import CallRecord, Entry, InboundRecord, RunRecord, ThreadRecord

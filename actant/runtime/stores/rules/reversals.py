@@ -1,9 +1,8 @@
 """Undoing the effects of a run that was cut short."""
 
-from dataclasses import replace
-
 from actant.calls import Reason
 from actant.errors import StoreConflictError
+from actant.frozen import replace
 from actant.runtime.stores.protocols import Rows
 from actant.runtime.stores.records import Attempt, CallRecord, Reversal, ReversalState
 from actant.runtime.stores.rules.calls import may_take_over, put

@@ -1,9 +1,10 @@
 """Opening, stopping and closing a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from actant.calls import Reason, RunOutcome
+from actant.frozen import replace
 from actant.identity import mint_run_id
 from actant.messages import ToolResult
 from actant.runtime.stores.protocols import Rows

@@ -1,9 +1,10 @@
 """Storing a turn, and closing its group of calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from actant.errors import StoreConflictError
+from actant.frozen import replace
 from actant.messages import Message, Role, Usage
 from actant.runtime.stores.protocols import Rows
 from actant.runtime.stores.records import CallRecord, Entry, RunRecord, ThreadRecord
