@@ -10,19 +10,13 @@ from functools import cache
 import pytest
 from temporalio.client import Client
 
-from actant.errors import InfrastructureError
-from actant.runtime.temporal.dev_server import NOT_INSTALLED, DevServer
+from actant.runtime.temporal.dev_server import NOT_INSTALLED, on_free_port
 from actant_testing.engines.skipping_server import quiet_runtime
 
 DEADLINE = 25
 """Seconds after which a wait is a hang. No test depends on being quicker than this."""
 
 _runtime = cache(quiet_runtime)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
@@ -39,26 +33,13 @@ def require_temporal():
         pytest.skip(NOT_INSTALLED)
 
 
-@contextmanager
-def temporal_server():
-    with ExitStack() as stack:
-        while True:
-            try:
-                server = stack.enter_context(DevServer(free_port()))
-                break
-            except InfrastructureError as error:
-                if "address already in use" not in str(error):  # another process may take a port before we do
-                    raise
-        yield server
-
-
 @cache
 def shared_temporal():
     """The address of this process's one server, stopped at exit. Give each test its own queue and prefix."""
     require_temporal()
     stack = ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(temporal_server()).address
+    return stack.enter_context(on_free_port()).address
 
 
 def connect(address, **options):

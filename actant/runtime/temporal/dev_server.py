@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -27,7 +30,13 @@ class DevServer:
     process: subprocess.Popen[bytes]
 
     def __init__(
-        self, port: int, *, namespace: str = "default", file: Path | None = None, ui_port: int | None = None
+        self,
+        port: int,
+        *,
+        namespace: str = "default",
+        file: Path | None = None,
+        ui_port: int | None = None,
+        options: Sequence[str] = (),
     ) -> None:
         self.address = f"127.0.0.1:{port}"
         self._arguments = [
@@ -35,6 +44,7 @@ class DevServer:
             *("--log-level=error", "--dynamic-config-value=frontend.enableServerVersionCheck=false"),
             f"--ui-port={ui_port}" if ui_port else "--headless",
             *([f"--db-filename={file}"] if file else []),
+            *options,
         ]
 
     def __enter__(self) -> Self:
@@ -74,3 +84,21 @@ class DevServer:
         finally:
             self.process.kill()
             self.process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def on_free_port(options: Sequence[str] = ()) -> Iterator[DevServer]:
+    with ExitStack() as stack:
+        while True:
+            try:
+                server = stack.enter_context(DevServer(free_port(), options=options))
+                break
+            except InfrastructureError as error:
+                if "address already in use" not in str(error):  # another process may take a port before we do
+                    raise
+        yield server

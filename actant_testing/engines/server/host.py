@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,7 +13,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from actant.durations import to_seconds
-from actant.errors import ActantError, describe
+from actant.errors import ActantError
+from actant.runtime.temporal.courier import cause_of
 from actant.terminal import printable
 from actant_testing.engines.server import worker
 from actant_testing.engines.server.link import Link
@@ -71,7 +71,7 @@ class ServerHost:
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
         except (RuntimeError, ValueError, RPCError) as error:
             where = f"{printable(address)} ({ADDRESS_SETTING})" if given else address
-            raise SetupError(f"cannot use Temporal at {where}: {_first_line(error)}") from error
+            raise SetupError(f"cannot use Temporal at {where}: {cause_of(error)}") from error
         return client
 
     def fork(self, patience: float | None) -> tuple[Link, socket.socket]:
@@ -101,15 +101,11 @@ class ServerHost:
             link, news = self.fork(None)
             news.close()
             try:
-                self._server = link.call(worker.start_server, shutil.which("temporal"))
+                self._server = link.call(worker.start_server)
             except Exception as error:
                 link.close()
                 raise SetupError(
-                    f"cannot start Temporal's dev server ({_first_line(error)}{self.last_words()}); "
+                    f"cannot start Temporal's dev server ({cause_of(error)}{self.last_words()}); "
                     f"put the `temporal` program on PATH, or set {ADDRESS_SETTING}"
                 ) from error
         return self._server
-
-
-def _first_line(error: BaseException) -> str:
-    return printable(describe(error).partition("\n")[0], 300)

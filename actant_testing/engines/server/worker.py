@@ -20,7 +20,6 @@ from temporalio import activity
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
-from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import WorkflowInstance
 
 from actant.errors import StepFailedError
@@ -33,6 +32,7 @@ from actant.workflows.steps import STEPS, Step, StepInput
 from actant_testing.engines.server import news
 from actant_testing.engines.server.heartbeats import ShortHeartbeats
 from actant_testing.engines.server.link import Handle, Lent
+from actant_testing.engines.server.own_server import own_server
 from actant_testing.engines.server.stand_ins import GatedStores, into_lane, outcome_of
 from actant_testing.engines.skipping_server import quiet_runtime
 from actant_testing.engines.watch import Incarnation, Watch, WatchingRunner
@@ -44,8 +44,7 @@ SILENCE = "silence"
 """In place of an outcome: the activity stops its heartbeats and never reports, so the server times it out."""
 
 _REAL_BACKOFFS = 3
-# By default no timer fires in less than a second, and so no retry comes sooner.
-_SERVER_OPTIONS = ("--dynamic-config-value", 'history.timerProcessorMaxTimeShift="10ms"')
+"""Later retries of a step come at once, since a test may fail it hundreds of times."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class WorkerSettings:
 class _Child:
     news: socket.socket
     loop: asyncio.AbstractEventLoop
-    server: WorkflowEnvironment | None = None
+    cleanup = contextlib.AsyncExitStack()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
@@ -88,21 +87,12 @@ def child(news_end: socket.socket) -> Iterator[None]:
     try:
         yield
     finally:
-        if _child.server is not None:
-            _child.run(_child.server.shutdown())
+        _child.run(_child.cleanup.aclose())
 
 
-def start_server(program: str | None) -> str:
-    """Returns its address. With no program, the SDK downloads one."""
-    _child.server = _child.run(
-        WorkflowEnvironment.start_local(
-            dev_server_existing_path=program,
-            dev_server_log_level="error",
-            dev_server_extra_args=_SERVER_OPTIONS,
-            runtime=quiet_runtime(),
-        )
-    )
-    return _child.server.client.service_client.config.target_host
+def start_server() -> str:
+    """Returns its address. It is stopped when this child ends."""
+    return _child.run(_child.cleanup.enter_async_context(own_server()))
 
 
 def start_worker(settings: WorkerSettings) -> tuple[int, Lent, Lent, Lent]:
