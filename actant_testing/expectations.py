@@ -16,6 +16,9 @@ from actant_testing.world.mirror import Mirror
 
 CALL_STATUSES = (*(state.value for state in CallState), *(reason.value for reason in Reason))
 
+_Difference = tuple[str, object, object, str | None]
+"""What differs, the wanted and the actual value, and the id of the call concerned."""
+
 
 class Expected(TypedDict, total=False):
     runs: Sequence[str]
@@ -102,13 +105,13 @@ class ThreadView:
     def shortfalls(self, expected: Expected) -> list[Violation]:
         try:
             return [
-                Violation("expect", f"{what} should be {_show(wanted)}, but is {_show(actual)}")
-                for what, wanted, actual in self._differences(expected)
+                Violation("expect", f"{what} should be {_show(wanted)}, but is {_show(actual)}", call_id)
+                for what, wanted, actual, call_id in self._differences(expected)
             ]
         except NoSuchCall as error:
             return [Violation("no-such-call", str(error))]
 
-    def _differences(self, expected: Expected) -> Iterator[tuple[str, object, object]]:
+    def _differences(self, expected: Expected) -> Iterator[_Difference]:
         for key, wanted in expected.items():
             if key == "calls":
                 yield from self._call_differences(expected["calls"])
@@ -124,21 +127,20 @@ class ThreadView:
                             f"{key} of {name}",
                             f"text with {value!r}" if key == "results" else value,
                             actual,
+                            self.call(name).id if key in ("results", "reversals") else None,
                         )
             elif (actual := self._whole(key)) != (list(wanted) if isinstance(wanted, tuple) else wanted):
-                yield key, wanted, actual
+                yield key, wanted, actual, None
 
-    def _call_differences(
-        self, wanted: Mapping[str, str] | Sequence[str]
-    ) -> Iterator[tuple[str, object, object]]:
+    def _call_differences(self, wanted: Mapping[str, str] | Sequence[str]) -> Iterator[_Difference]:
         if isinstance(wanted, Mapping):
             for name, status in wanted.items():
                 if not _has_status(call := self.call(name), status):
-                    yield f"call {name}", status, status_of(call)
+                    yield f"call {name}", status, status_of(call), call.id
             return
         own = [call for call in self.calls if call.thread == self.key]
         if len(own) != len(wanted) or not all(map(_has_status, own, wanted)):
-            yield "calls", wanted, [status_of(call) for call in own]
+            yield "calls", wanted, [status_of(call) for call in own], None
 
     def _whole(self, key: str) -> object:
         if key == "user_messages":

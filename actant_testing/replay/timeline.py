@@ -80,7 +80,7 @@ def _untils(lines: Sequence[_Line]) -> dict[int, int]:
     untils, following = {}, dict[str, int]()
     for index, (_, kind, lane, _) in reversed(list(enumerate(lines))):
         if kind in ("wait", "effect"):
-            untils[index] = following.get(lane, len(lines) - 1)
+            untils[index] = following.get(lane, len(lines))
         following[lane] = index
     return untils
 

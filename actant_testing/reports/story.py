@@ -32,7 +32,7 @@ def tell(record: Record, suspects: Collection[str] = ()) -> list[Moment]:
     story = _Story(record)
     lines = sorted(story.lines(), key=lambda line: line[0])
     stamps = [line[0] for line in lines]
-    untils = {start: bisect_right(stamps, end) - 1 for start, end in story.ends.items()}
+    untils = {start: bisect_right(stamps, end) - (end != math.inf) for start, end in story.ends.items()}
     return [
         Moment(
             time,

@@ -23,7 +23,7 @@ class Moment:
     suspect: bool = False
     """Whether a violation points at it."""
     until: int | None = None
-    """For the start of a wait, a body or a pause: the index of the last moment that it lasts to."""
+    """For the start of a wait, a body or a pause: the index of the moment that it lasts to, or one past the last."""
 
 
 def abridge(moments: Sequence[Moment], head: int, tail: int) -> Iterator[tuple[int, int]]:

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from actant.calls import Reason, RunOutcome
 from actant.durations import format_seconds
 from actant_testing.reports.timeline import Moment, abridge
 
@@ -18,8 +19,10 @@ _LONGEST_LABEL = 22
 _CLOCK = "clock"
 _RANKS = {"input": 0, "model": 1, "effect": 2, "wait": 2, "result": 3}
 _WORKERS, _THREADS = 4, 5
+_UNSUCCESSFUL = {*Reason, *RunOutcome} - {RunOutcome.COMPLETED}
 
-_PREAMBLE = re.compile(r"^(event \d+: )?(turn \d+: |\w+_\w+: |.*/(?=\w+:[\d.]+))?")
+_VERB = re.compile(r"(body|undo) (starts|returns|raises)|waits(?= for)")
+_PREAMBLE = re.compile(r"^(event \d+: )?((?:run|turn) \d+:? |\w+_\w+: |.*/(?=\w+:[\d.]+))?")
 _DETAIL = re.compile(r""": |:\d| at | past | "|\(|(?<=^calls) |(?<=^approve) |(?<=^reject) |(?<=^answer) """)
 _SHORT = {
     "start_run": "start",
@@ -47,6 +50,13 @@ class Column:
     """The first column into which its label may not reach."""
     until: int = 0
     """The column at which its bar ends, if it has one."""
+
+    @property
+    def classes(self) -> str:
+        if self.moment is None:
+            return ""
+        failed = self.moment.kind == "result" and self.label in _UNSUCCESSFUL
+        return self.moment.kind + " bad" * failed + " suspect" * self.moment.suspect
 
 
 @dataclass
@@ -117,7 +127,7 @@ def _columns(moments: Sequence[Moment]) -> list[Column]:
     for column in placed.values():
         if column.moment and (until := column.moment.until) is not None:
             end = placed[indexes[bisect_right(indexes, until) - 1]].number
-            column.until = len(columns) + 1 if until == len(moments) - 1 else max(end, column.number + 1)
+            column.until = len(columns) + 1 if until == len(moments) else max(end, column.number + 1)
     return columns
 
 
@@ -126,9 +136,9 @@ def _label(moment: Moment) -> str:
     text = moment.text[:200]
     if moment.kind == "fault" and text.endswith(" wakes"):
         return "wakes"
-    if ending := re.match(r"(?:body|undo) (returns|raises)", text):
-        return ending[1]
-    head = _PREAMBLE.sub("", text) if moment.kind == "step" or text.startswith("event ") else text
+    if verb := _VERB.match(text):
+        return verb[0].removeprefix("body ")
+    head = _PREAMBLE.sub("", text) if moment.kind == "step" or text.startswith(("event ", "run ")) else text
     words = _DETAIL.split(head, 1)[0].strip()
     words = _SHORT.get(words, words)
     return words if len(words) <= _LONGEST_LABEL else f"{words[: _LONGEST_LABEL - 1]}…"

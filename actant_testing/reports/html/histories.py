@@ -38,7 +38,10 @@ def _case_of(result: FileResult, flags: Sequence[str], in_full: bool) -> Case:
     )
     if in_full:
         case.chart = lay_out(result.timeline)
-        case.transcripts = [(_TITLE, bubbles(result.transcript, ()))] if result.transcript else []
+        tools = {failure.tool for failure in result.failures if failure.check == "agent"}
+        calls = (call for message in result.transcript for call in message.get("tool_calls", ()))
+        suspects = {call["id"] for call in calls if call["name"] in tools}
+        case.transcripts = [(_TITLE, bubbles(result.transcript, suspects))] if result.transcript else []
     return case
 
 

@@ -23,7 +23,7 @@ def case_of(played: Played, *, in_full: bool = True) -> Case:
     case = Case(
         played.name,
         "fail" if played.violations else "skip" if played.skipped else "pass",
-        [record.engine, f"{played.seconds:.2f} s"],
+        [record.engine, f"{played.seconds * 1000:,.0f} ms"],
         [played.skipped] if played.skipped else [],
         [
             Problem(each.invariant, each.message, advice=advice_on(each.invariant))
