@@ -26,4 +26,4 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/actant-test lint actant/workflows actant/runtime/temporal
+	$(BIN)/actant-test lint actant

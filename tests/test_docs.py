@@ -7,6 +7,7 @@
 | `title="not run"` | Nothing |
 """
 
+import json
 import os
 import re
 import socket
@@ -17,6 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from actant_testing.invariants import MEANINGS
+from actant_testing.scenarios.schema import json_schema
 
 ROOT = Path(__file__).parent.parent
 FENCE = re.compile(
@@ -85,10 +89,40 @@ def run_page(page, folder):
     return None if passed else done.stdout + done.stderr
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if any(examples(page))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.+)", prose(target), re.M) if anchor and target.exists() else []
+            anchors = ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+            if not target.exists() or anchor not in anchors:
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_the_reference_has_every_scenario_key_and_invariant():
+    schema = json.loads(json_schema())
+    keys = {key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())}
+    assert (
+        keys - set(re.findall(r"\w+", " ".join(re.findall("`(.+?)`", prose(ROOT / "docs/scenarios.md")))))
+        == set()
+    )
+    assert [name for name in MEANINGS if f"`{name}`" not in prose(ROOT / "docs/invariants.md")] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
     if output := run_page(page, tmp_path):
         pytest.fail(output, pytrace=False)
