@@ -22,8 +22,8 @@ Play = Callable[[Sequence[Fault]], Awaitable[Played]]
 Progress = Callable[[str, int, int], None]
 Target = str | os.PathLike[str] | Scenario
 
-_BATCH_SECONDS = {"sim": 0.3}
-_OTHER_BATCH_SECONDS = 8.0  # each batch starts its own server
+# Roughly what a case costs for each of its points, and how long a batch should be: each starts its own server.
+_PACE_SECONDS = {"sim": (2.5e-5, 0.3), "time-skipping": (1e-3, 8.0), "server": (0.06, 20.0)}
 
 
 def faults_at(point: str, *, late_zombies: bool = True) -> list[Fault]:
@@ -163,12 +163,9 @@ async def _sweep_scenarios(
             for point in played.record.points
             for each in faults_at(point, late_zombies=sweeper.late_zombies)
         ]
-        per_fault = (
-            len(played.record.points)
-            * (2.5e-5 if engine == "sim" else 1e-3)
-            * (len(faults) / 4) ** (depth - 1)
-        )
-        size = max(1, int(_BATCH_SECONDS.get(engine, _OTHER_BATCH_SECONDS) / (per_fault or 1)))
+        per_point, per_batch = _PACE_SECONDS[engine]
+        per_fault = len(played.record.points) * per_point * (len(faults) / 4) ** (depth - 1)
+        size = max(1, int(per_batch / (per_fault or 1)))
         batches += [
             _Batch(source, sweeper, engine, faults[i : i + size]) for i in range(0, len(faults), size)
         ]
