@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from actant.checks import check_kind, listed
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError, NotFoundError
 from actant.identity import ThreadKey, check_id
@@ -13,6 +14,14 @@ from actant.providers import ModelProvider, ToolSpec
 from actant.tools.admission import AdmissionPolicy
 from actant.tools.definition import Tool
 from actant.tools.task import TaskTool
+
+_KINDS = {
+    "instructions": str,
+    "description": str,
+    "admission": Callable,
+    "max_turns": int,
+    "model_attempts": int,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +40,16 @@ class Agent:
 
     def __post_init__(self) -> None:
         check_id("an agent's id", self.id)
-        object.__setattr__(self, "tools", tuple(self.tools))
+        object.__setattr__(self, "tools", listed(f"the tools of {self.id}", self.tools))
+        for key, kind in _KINDS.items():
+            check_kind(f"{key} of {self.id}", getattr(self, key), kind, optional=kind is Callable)
+        names = set()
         for tool in self.tools:
             if not isinstance(tool, Tool):
                 raise DefinitionError(f"{tool!r} is not a tool; decorate it with @tool")
-            if self.tool(tool.name) is not tool:
+            if tool.name in names:
                 raise DefinitionError(f"agent {self.id} has two tools named {tool.name}")
+            names.add(tool.name)
         if self.model is not None and not hasattr(self.model, "complete"):
             raise DefinitionError(f"the model of {self.id} must be a provider object, not {self.model!r}")
         if min(self.max_turns, self.model_attempts) < 1 or not to_seconds(self.model_timeout):

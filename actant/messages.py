@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from actant.calls import CallState, Reason
-from actant.content import JsonObject
+from actant.checks import check_kind, listed
+from actant.content import JsonObject, clean_text
 from actant.errors import DefinitionError
 
 _MAX_URI_LENGTH = 8192
@@ -25,6 +26,9 @@ class Media:
     name: str | None = None
 
     def __post_init__(self) -> None:
+        for key in ("uri", "media_type", "name"):
+            check_kind(f"the {key} of media", text := getattr(self, key), str, optional=key == "name")
+            object.__setattr__(self, key, text and clean_text(text))
         if self.uri[:5].lower() == "data:" or len(self.uri) > _MAX_URI_LENGTH:
             raise DefinitionError("media is a reference, not content: store the bytes and give their address")
 
@@ -88,6 +92,10 @@ class ToolResult:
     content: str
     media: tuple[Media, ...] = ()
     reason: Reason | None = None
+
+    def __post_init__(self) -> None:
+        if self.media != ():
+            object.__setattr__(self, "media", listed("a result's media", self.media, Media))
 
     @property
     def state(self) -> CallState:

@@ -7,9 +7,12 @@ from functools import partial
 from typing import Any, Self
 
 from actant.agents import Agent, to_resolver
+from actant.checks import check_kind
 from actant.errors import RunCancelledError, StepFailedError, describe
 from actant.identity import ThreadKey, check_tenant
+from actant.invoking import invoke
 from actant.runtime.activities import Services
+from actant.runtime.activities.timing import outcome_of
 from actant.runtime.events import CallWaiting, Event, EventHub
 from actant.runtime.hooks import Hooks
 from actant.runtime.local import LocalCourier
@@ -18,7 +21,6 @@ from actant.runtime.stores.queries import RunResult
 from actant.runtime.stores.records import CallRecord, InboundRecord, WaitKind
 from actant.runtime.stores.rules.lookup import get_inbound
 from actant.runtime.threads import Receipt, Thread
-from actant.tools.signature import invoke
 from actant.workflows import CancellationToken
 from actant.workflows.inbox import MessageSignal
 
@@ -55,10 +57,14 @@ class AgentRunner:
         hooks: Hooks | None = None,
     ) -> None:
         check_tenant(tenant)
+        check_kind("approve of a runner", approve, Callable, optional=True)
+        check_kind("answer of a runner", answer, Callable, optional=True)
         hooks = hooks or Hooks()
         self._agent, self._tenant = agent, tenant
         self._responders = {WaitKind.APPROVAL: approve, WaitKind.QUESTION: answer}
         self._asking: dict[str, tuple[ThreadKey, asyncio.Task[None]]] = {}
+        self._revived: set[ThreadKey] = set()
+        self._reviving = asyncio.Lock()
         self._checkpoint = None
         if checkpoint is not None:
             from actant.runtime.stores.sql import SqlStores
@@ -94,7 +100,10 @@ class AgentRunner:
         """Finish the run that a killed process left open. None if there is none."""
         thread = self.thread(thread_id)
         left = await self._revive(thread)
-        return await self._finish(thread, Receipt(left.id), token) if left else None
+        if left:
+            return await self._finish(thread, Receipt(left.id), token)
+        await self._until_idle(thread.key)
+        return None
 
     async def stream(self, text: str, *, thread_id: str = "main", **options: Any) -> AsyncIterator[Event]:
         """Like `run`, but yields the run's events, tokens included. Closing the iterator cancels the run."""
@@ -132,11 +141,24 @@ class AgentRunner:
     async def _revive(self, thread: Thread) -> InboundRecord | None:
         """Every step finds its finished work in the stores, so a run resumes by being driven again."""
         await self._open()
-        left = await self._stores.read(thread.key, _opening_message)
-        if left is None or thread.key in self._courier.tasks:
-            return None
-        await self._courier.signal(thread.key, MessageSignal(left.id, left.sender))
+        async with self._reviving:  # or a new message could overtake the open run, which would then fail
+            left = None if thread.key in self._revived else await self._wake(thread.key)
+            self._revived.add(thread.key)
         return left
+
+    async def _wake(self, key: ThreadKey) -> InboundRecord | None:
+        # A child may have been undoing its work, which its parent neither waits for nor starts again.
+        for child in await self._children(key):
+            await self._wake(child)
+        left = await self._stores.read(key, _opening_message)
+        if left is None or key in self._courier.tasks:
+            return None
+        await self._courier.signal(key, MessageSignal(left.id, left.sender))
+        return left
+
+    async def _children(self, key: ThreadKey) -> list[ThreadKey]:
+        tasks = await self._stores.read(key, queries.call_or_tasks, "")
+        return [call.wait.child for call in tasks if call.wait and call.wait.child]
 
     async def _finish(self, thread: Thread, receipt: Receipt, token: CancellationToken | None) -> RunResult:
         try:
@@ -160,9 +182,8 @@ class AgentRunner:
             if thread == key:
                 asking.cancel()
         if self._courier.tasks:
-            for call in await self._stores.read(key, queries.call_or_tasks, ""):
-                if call.wait and call.wait.child:
-                    await self._until_idle(call.wait.child)
+            for child in await self._children(key):
+                await self._until_idle(child)
 
     def _on_wait(self, call: CallRecord) -> None:
         if call.wait and call.wait.kind in self._responders and call.id not in self._asking:
@@ -175,13 +196,15 @@ class AgentRunner:
         if responder is None:
             await thread.reject(call.id, "There is nobody to ask.")
             return
+        reply = await outcome_of(partial(invoke, responder, call))
         try:
-            reply = await invoke(partial(responder, call))
-            if kind is WaitKind.QUESTION:
+            if isinstance(reply, BaseException):
+                await thread.reject(call.id, f"Asking failed: {describe(reply)}")
+            elif kind is WaitKind.QUESTION:
                 await thread.answer(call.id, reply)
             else:
                 await (thread.approve(call.id) if reply is True else thread.reject(call.id))
-        except Exception as error:
+        except Exception as error:  # such as an answer that is too large
             await thread.reject(call.id, f"Asking failed: {describe(error)}")
 
 

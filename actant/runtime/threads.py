@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from actant.calls import CallState, Reason
+from actant.checks import listed
 from actant.content import clean_text, to_text
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError, LimitExceededError, NotFoundError, StoreUnavailableError
@@ -62,7 +63,8 @@ class Thread:
         """Queue a message. If this raises midway, sending again under the same key is safe."""
         if not isinstance(text, str) or isinstance(scopes, str):
             raise DefinitionError("a message is text, and scopes are a list of texts")
-        message = Message(Role.USER, _within_limit("the message", text), media=tuple(media))
+        media = listed("a message's media", media, Media)
+        message = Message(Role.USER, _within_limit("the message", text), media=media)
         trace_id, span_id = (trace_id, None) if trace_id else current_trace()
         sender = Sender(user, tuple(sorted(set(scopes))), grant_id, trace_id, span_id)
         message_id = mint_message_id(uuid.uuid4().hex if idempotency_key is None else idempotency_key)

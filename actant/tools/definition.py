@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack, overload
 
+from actant.checks import check_kind
 from actant.content import JsonObject
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError, InvalidArgumentsError
@@ -98,6 +99,13 @@ class ToolOptions(TypedDict, total=False):
     irreversible: bool
 
 
+_KINDS = {
+    **dict.fromkeys(["name", "description", "approval", "asks"], str),
+    **dict.fromkeys(["idempotent", "undo_idempotent", "irreversible"], bool),
+    "admission": Callable,
+}
+
+
 @overload
 def tool(function: Callable[..., object], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
@@ -124,20 +132,31 @@ def tool(
     return _from_function(function, options)
 
 
+def _signature(what: str, function: Callable[..., object]) -> Signature:
+    if isinstance(function, Tool):
+        raise DefinitionError(f"{function.name} is already a tool; give {what} its plain function")
+    if not callable(function):
+        raise DefinitionError(f"{what} needs a function, not {function!r}")
+    return Signature(function)
+
+
 def _from_function(function: Callable[..., object], options: ToolOptions) -> Tool:
-    signature = Signature(function)
+    signature = _signature("@tool", function)
     name = options.get("name", signature.name)
     description, notes = signature.describe()
     arguments = Arguments(name, signature.parameters, notes)
     settings: dict[str, Any] = {"name": name, "description": description, **options}
     if isinstance(settings.get("approval"), bool):
         settings["approval"] = f"Run {name}?" if settings["approval"] else None
-    for key in ("timeout", "expires"):
-        if settings.get(key) is not None:
-            settings[key] = to_seconds(settings[key])
+    for key, kind in _KINDS.items():
+        check_kind(f"{key} of {name}", settings.get(key), kind, optional=True)
+    if "timeout" in settings:
+        settings["timeout"] = to_seconds(settings["timeout"])
+    if settings.get("expires") is not None:
+        settings["expires"] = to_seconds(settings["expires"])
     needed = [*_fields(settings.get("approval")), *_fields(settings.get("asks"))]
     if settings.get("undo"):
-        undo = Signature(settings["undo"])
+        undo = _signature("undo", settings["undo"])
         needed += undo.parameters
         settings["undo"] = undo.call
     for wanted in needed:

@@ -1,14 +1,11 @@
 """Turns a Python function into a JSON Schema, a validator and an awaitable body."""
 
-import asyncio
-import contextvars
 import inspect
 import json
-import threading
 import typing
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import docstring_parser
@@ -16,71 +13,70 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 
 from actant.content import JsonObject
 from actant.errors import DefinitionError, InvalidArgumentsError
+from actant.invoking import invoke, is_async, underlying
 from actant.tools.context import ToolContext
 
 Body = Callable[[JsonObject, ToolContext], Awaitable[object]]
 
 _MAX_COMPLAINTS = 10
+_NOT_FOR_THE_MODEL = {
+    "ctx": "write ctx: ToolContext",
+    "self": "make the tool from a bound method, as in tool(shop.find)",
+}
 
 
 class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
-        self.is_async = inspect.iscoroutinefunction(function)
-        try:
-            hints = typing.get_type_hints(function, include_extras=True)
-        except (NameError, TypeError) as error:
-            raise DefinitionError(f"the annotations of {self.name} cannot be read: {error}") from error
+        self._source = function.func if isinstance(function, partial) else function
+        self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
+        self.is_async = is_async(function)
+        target = underlying(function)
+        if inspect.isgeneratorfunction(target) or inspect.isasyncgenfunction(target):
+            raise DefinitionError(f"{self.name} yields, but a tool returns one result")
         self._contexts: list[str] = []
         self.parameters: dict[str, tuple[Any, Any]] = {}
+        # What a partial binds is the application's to choose, not the model's.
+        bound = function.keywords if isinstance(function, partial) else {}
         for name, parameter in inspect.signature(function).parameters.items():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise DefinitionError(
-                    f"{self.name} must take its arguments by name, and '{parameter}' does not"
-                )
-            hint = hints.get(name, Any)
-            if hint in (ToolContext, ToolContext | None):
+            if name in bound:
+                continue
+            hint = self._hint(parameter, getattr(inspect.unwrap(target), "__globals__", {}))
+            if _is_context(hint):
                 self._contexts.append(name)
             else:
-                self.parameters[name] = (
-                    hint,
-                    ... if parameter.default is parameter.empty else parameter.default,
-                )
+                default = ... if parameter.default is parameter.empty else parameter.default
+                self.parameters[name] = hint, default
+
+    def _hint(self, parameter: inspect.Parameter, namespace: dict[str, Any]) -> Any:
+        """One at a time, since the return type may be a name that only the type checker imports."""
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise DefinitionError(f"{self.name} must take its arguments by name, and '{parameter}' does not")
+        if parameter.annotation is parameter.empty:
+            if advice := _NOT_FOR_THE_MODEL.get(parameter.name):
+                raise DefinitionError(f"the model would supply '{parameter.name}' to {self.name}; {advice}")
+            return Any
+        holder: Any = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        try:
+            return typing.get_type_hints(holder, namespace, include_extras=True)["hint"]
+        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+            raise DefinitionError(f"the annotations of {self.name} cannot be read: {error}") from error
 
     def describe(self) -> tuple[str, dict[str, str]]:
         """The docstring's prose, and what it says of each parameter."""
-        doc = docstring_parser.parse(inspect.getdoc(self._function) or "")
+        doc = docstring_parser.parse(inspect.getdoc(self._source) or "")
         return (doc.description or "").strip(), {
             p.arg_name: p.description for p in doc.params if p.description
         }
 
     async def call(self, arguments: JsonObject, context: ToolContext) -> object:
         given = {name: arguments[name] for name in self.parameters}
-        return await invoke(partial(self._function, **given, **dict.fromkeys(self._contexts, context)))
+        return await invoke(self._function, **given, **dict.fromkeys(self._contexts, context))
 
 
-async def invoke(function: Callable[[], object]) -> object:
-    """Call a user's function, async or plain, without blocking the event loop."""
-    value = function() if inspect.iscoroutinefunction(function) else await _in_thread(function)
-    return await value if inspect.isawaitable(value) else value
-
-
-async def _in_thread(function: Callable[[], object]) -> object:
-    """A thread of its own: in a shared pool, slow calls would hold up their siblings."""
-    future: Future[object] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function())
-        except StopIteration as error:  # an asyncio future refuses to carry it, and would never finish
-            future.set_exception(RuntimeError(f"the tool raised {error!r}"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return await asyncio.wrap_future(future)
+def _is_context(hint: Any) -> bool:
+    """Anywhere inside the type too: a context that the model could fill in would be any tenant's."""
+    return hint is ToolContext or any(map(_is_context, typing.get_args(hint)))
 
 
 class Arguments:

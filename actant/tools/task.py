@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, Protocol
 
+from actant.checks import listed
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError
+from actant.identity import check_id
 from actant.tools.definition import Tool
 from actant.tools.signature import Arguments
 
@@ -41,8 +43,13 @@ class TaskTool(Tool):
         expires: Duration | None = None,
         scopes: Iterable[str] | None = None,
     ) -> None:
-        delegation = Delegation(tuple(agents), None if scopes is None else frozenset(scopes))
-        described = dict((a, "") if isinstance(a, str) else (a.id, a.description) for a in delegation.agents)
+        allowed = None if scopes is None else frozenset(listed("the scopes of a TaskTool", scopes, str))
+        delegation = Delegation(listed("the agents of a TaskTool", agents), allowed)
+        described = {}
+        for agent in delegation.agents:
+            agent_id: Any = getattr(agent, "id", agent)
+            check_id("a subagent's id", agent_id)
+            described[agent_id] = getattr(agent, "description", "")
         if not described:
             raise DefinitionError("a TaskTool needs at least one agent")
         arguments = _arguments(tuple(described))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar, cast
 
 from actant.calls import RunOutcome
+from actant.checks import check_kind
 from actant.errors import (
     DefinitionError,
     LimitExceededError,
@@ -110,7 +111,7 @@ class AgentWorkflow:
         self._token = token or self._default_token or CancellationToken()
         try:
             await self._token.race(self._loop(pause_when))
-        except RunCancelledError:
+        except (RunCancelledError, asyncio.CancelledError):
             self._update(outcome=RunOutcome.CANCELLED)
             raise
         except Exception as error:
@@ -138,7 +139,6 @@ class AgentWorkflow:
             self._update(outcome=RunOutcome.EXHAUSTED, error=result.stop_reason)
             return
         response = result.response
-        check_group_size(len(response.tool_calls))
         calls = tuple(
             ToolCall(mint_call_id(self.state.run_id, turn, index), call.name, call.arguments, call.id)
             for index, call in enumerate(response.tool_calls)
@@ -164,7 +164,7 @@ class AgentWorkflow:
         )
         while True:
             try:
-                return await self._step(self._activities.model_call, request)
+                return await self._step(self._activities.model_call, request, ModelCallResult)
             except ProviderUnavailableError as outage:
                 attempt = request.attempt
                 if attempt == self._attempts:
@@ -208,7 +208,7 @@ class AgentWorkflow:
         group = GroupInput(
             context=self._context, step=step, turn=turn, history=self.state.history, results=results
         )
-        self._update(history=(await self._step(finalize, group)).history)
+        self._update(history=(await self._step(finalize, group, GroupResult)).history)
 
     async def _call_tool(self, index: int) -> ToolCallResult:
         call = self.state.open_calls[index]
@@ -221,21 +221,28 @@ class AgentWorkflow:
             provider_id=call.provider_id,
             history=self.state.history,
         )
-        return await self._step(self._activities.tool_call, request)
+        return await self._step(self._activities.tool_call, request, ToolCallResult)
 
     async def _step(
-        self, activity: Callable[[Any], Awaitable[R]], request: ModelCallInput | ToolCallInput | GroupInput
+        self,
+        activity: Callable[[Any], Awaitable[R]],
+        request: ModelCallInput | ToolCallInput | GroupInput,
+        kind: type[R],
     ) -> R:
         self._token.check()
         if request.step in self.journal:
             return cast(R, self.journal[request.step])
         check_size(request.step, request)
-        token = self._token
         result = await activity(request)
+        # Checked before it is journalled, or no replay could ever get past it.
+        check_kind(f"the result of step {request.step}", result, kind)
         check_size(request.step, result)
+        if isinstance(result, ModelCallResult):
+            check_group_size(len(result.response.tool_calls))
         if not (isinstance(result, ToolCallResult) and result.awaiting_approval):
             self.journal.record(request.step, result)
-        token.check()  # a result that came despite a cancellation is kept, but must not move the run
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # a result that came despite it is kept, but must not move the run
         return result
 
     def _update(self, **changes: Any) -> None:

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class CancellationToken:
-    """Call `cancel` on the run's event loop; from another thread, use `loop.call_soon_threadsafe`."""
+    """`cancel` may be called from any thread, and more than once."""
 
     def __init__(self) -> None:
         self.cancelled = False
@@ -28,21 +28,28 @@ class CancellationToken:
     async def race(self, work: Coroutine[Any, Any, T]) -> T:
         """Cancel `work` as soon as the token is cancelled, and raise without waiting for it to obey."""
         task = asyncio.create_task(work)
-        over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        over: asyncio.Future[None] = loop.create_future()
 
         def finish(_: object = None) -> None:
             task.cancel()
             if not over.done():
                 over.set_result(None)
 
+        def hear() -> None:
+            if asyncio._get_running_loop() is loop:
+                finish()
+            else:
+                loop.call_soon_threadsafe(finish)
+
         task.add_done_callback(finish)
-        self._listeners.append(finish)
+        self._listeners.append(hear)
         if self.cancelled:
             finish()
         try:
             await over
         finally:
-            self._listeners.remove(finish)
+            self._listeners.remove(hear)
             task.cancel()
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         if not task.done() or task.cancelled():

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic_core import PydanticSerializationError, to_json
 
 from actant.calls import RunOutcome
+from actant.checks import listed
 from actant.content import JsonObject, to_json_value
 from actant.errors import DefinitionError, PayloadTooLargeError
 from actant.identity import check_tenant
@@ -42,6 +43,8 @@ class ActivityContext:
 
     def __post_init__(self) -> None:
         check_tenant(self.tenant)
+        if not isinstance(self.scopes, tuple):  # an activity could add to a list
+            object.__setattr__(self, "scopes", listed("the scopes", self.scopes, str))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +90,9 @@ class ModelCallResult:
     """Why no model was asked. The run ends as exhausted."""
     kind: Literal["model"] = "model"
 
+    def __post_init__(self) -> None:
+        _check_handle(self.history)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCallInput:
@@ -127,6 +133,9 @@ class GroupInput:
 class GroupResult:
     history: str
     kind: Literal["group"] = "group"
+
+    def __post_init__(self) -> None:
+        _check_handle(self.history)
 
 
 StepResult = ModelCallResult | ToolCallResult | GroupResult

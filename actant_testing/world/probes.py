@@ -2,14 +2,15 @@
 
 import asyncio
 import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from actant.agents import Agent
 from actant.content import JsonObject
 from actant.errors import ProviderError, ProviderUnavailableError, describe
+from actant.invoking import invoke
 from actant.limits import MAX_CALLS_PER_TURN
 from actant.providers import ModelProvider, ModelRequest, ModelResponse, StreamListener
 from actant.runtime.hooks import Hooks
@@ -24,8 +25,6 @@ from actant_testing.record import Effect, PolicySeen, RequestSeen
 from actant_testing.world.holds import MODEL, Holds
 from actant_testing.world.lane import step_aside
 from actant_testing.world.world import World
-
-T = TypeVar("T")
 
 REAL_MODEL = (
     "a real model provider was called in a test; give the thread a ScriptedModel, "
@@ -71,10 +70,10 @@ class Probes:
         if self.world.point(spot):
             await step_aside()
 
-    async def _call(self, what: str, function: Callable[..., Awaitable[T]], *args: object) -> T:
+    async def _call(self, what: str, function: Callable[..., Any], *args: object) -> Any:
         if isinstance(function, Instant):
             return await function(*args)
-        return await self.world.outside(what, partial(function, *args))
+        return await self.world.outside(what, partial(invoke, function, *args))
 
     def _tool(self, tool: Tool, agent: Agent) -> Tool:
         probed = copy.copy(tool)
@@ -90,15 +89,9 @@ class Probes:
         if policy is None:
             return None
 
-        async def ask(request: AdmissionRequest) -> Any:
-            answer = policy(request)
-            return await answer if isinstance(answer, Awaitable) else answer
-
         async def consult(request: AdmissionRequest) -> Decision:
             observer, attempt = self.world.observer, self.world.current
-            decision: Decision = await self._call(
-                "an admission policy", policy if isinstance(policy, Instant) else ask, request
-            )
+            decision: Decision = await self._call("an admission policy", policy, request)
             seen = PolicySeen(
                 *observer.stamp(), attempt.seen.thread, attempt.index, request.context.call_id, decision
             )

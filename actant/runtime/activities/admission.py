@@ -1,6 +1,5 @@
 """The steps that decide whether a call may run: `admit_tool` and `resolve_tool`."""
 
-import inspect
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +7,7 @@ from actant.agents import Agent
 from actant.calls import CallState, Reason
 from actant.content import JsonObject, clean_text
 from actant.errors import DefinitionError, InvalidArgumentsError, describe, is_transient
+from actant.invoking import invoke
 from actant.limits import DEFAULT_TIMEOUT_SECONDS
 from actant.messages import ToolResult
 from actant.runtime.activities.progress import report
@@ -74,7 +74,7 @@ async def _verdict(
     prompt = next((decision.prompt for decision in decisions if isinstance(decision, RequireApproval)), None)
     if prompt is None and tool.approval is not None and Allow(waive_approval=True) not in decisions:
         prompt = render_prompt(tool.approval, arguments)
-    return None if prompt is None else Wait(WaitKind.APPROVAL, clean_text(prompt), tool.expires)
+    return None if prompt is None else Wait(WaitKind.APPROVAL, clean_text(str(prompt)), tool.expires)
 
 
 async def _consult(env: StepEnv, policy: AdmissionPolicy, request: AdmissionRequest) -> Decision | ToolResult:
@@ -93,15 +93,14 @@ async def _consult(env: StepEnv, policy: AdmissionPolicy, request: AdmissionRequ
         text = f"The admission policy failed, so the tool did not run: {describe(error)}"
         return ToolResult(text, reason=Reason.ERROR)
     return (
-        ToolResult(clean_text(decision.reason), reason=Reason.DENIED)
+        ToolResult(clean_text(str(decision.reason)), reason=Reason.DENIED)
         if isinstance(decision, Deny)
         else decision
     )
 
 
 async def _ask(policy: AdmissionPolicy, request: AdmissionRequest) -> Decision:
-    answer = policy(request)
-    decision = await answer if inspect.isawaitable(answer) else answer
+    decision: object = await invoke(policy, request)
     if not isinstance(decision, Decision):
         raise DefinitionError(f"a policy returns Allow, Deny or RequireApproval, not {decision!r}")
     return decision

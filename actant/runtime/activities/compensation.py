@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from actant.errors import describe, is_transient
+from actant.calls import Reason
+from actant.errors import is_transient
 from actant.messages import ToolResult
 from actant.runtime.activities.admission import checked_arguments
+from actant.runtime.activities.execution import to_result
 from actant.runtime.activities.services import StepEnv
 from actant.runtime.activities.timing import Overdue, outcome_of, within
 from actant.runtime.events import CallReversed
@@ -53,9 +55,11 @@ async def _reverse(env: StepEnv, call: CallRecord) -> CallRecord:
         return call
 
     async def store(outcome: object) -> CallRecord:
-        if isinstance(outcome, BaseException):
-            return await finish(ReversalState.FAILED, describe(outcome))
-        return await finish(ReversalState.UNDONE, "")
+        result = to_result(outcome)
+        if result.reason is None:
+            return await finish(ReversalState.UNDONE, "")
+        unknown = result.reason is Reason.OUTCOME_UNKNOWN
+        return await finish(ReversalState.UNKNOWN if unknown else ReversalState.FAILED, result.content)
 
     returned = call.result.content if call.result and call.result.reason is None else None
     undo = partial(outcome_of, partial(tool.undo, arguments, env.tool_context(call.id, "undo", returned)))

@@ -68,5 +68,5 @@ def to_result(outcome: object) -> ToolResult:
     if isinstance(outcome, ToolResult):
         # The body ran, so whatever it says of itself, it was not blocked, cancelled or expired.
         reason = outcome.reason if outcome.reason in (None, Reason.OUTCOME_UNKNOWN) else Reason.ERROR
-        return ToolResult(to_text(outcome.content), tuple(outcome.media), reason)
+        return ToolResult(to_text(outcome.content), outcome.media, reason)
     return ToolResult(to_text(outcome))

@@ -8,6 +8,7 @@ from functools import partial
 from actant.calls import RunOutcome
 from actant.durations import to_seconds
 from actant.errors import describe, is_transient
+from actant.invoking import invoke
 from actant.runtime.activities.compensation import to_undo
 from actant.runtime.activities.services import StepEnv, history_handle
 from actant.runtime.activities.subagents import cancel_children, is_orphan, resolve_parent
@@ -80,11 +81,11 @@ async def _notify(env: StepEnv, handler: RunCompletionHandler, result: queries.R
     """A user's handler gets a few tries. After that the thread matters more than the handler."""
     for tries in range(1, _HANDLER_TRIES + 1):
         try:
-            return await within(env.services.clock, _HANDLER_SECONDS, partial(handler, result), unchanged)
+            await within(env.services.clock, _HANDLER_SECONDS, partial(invoke, handler, result), unchanged)
+            return
         except Exception as error:
             if tries < _HANDLER_TRIES:
                 await env.services.clock.sleep(0.1 * tries)
                 continue
             _log.error("a completion handler of %s was given up on", result.run_id, exc_info=True)
             await env.services.events.publish(HandlerFailed(env.origin(), describe(error)))
-    return None

@@ -57,9 +57,12 @@ async def resolve_parent(env: StepEnv, parent: ParentLink, run: RunResult) -> No
         result = ToolResult(run.reply)
     else:
         cause = f": {run.error}" if run.error else "."
-        result = ToolResult(
-            f"The run of {run.thread.agent_id} ended {run.outcome}{cause}", reason=Reason.ERROR
-        )
+        text = f"The run of {run.thread.agent_id} ended {run.outcome}{cause}"
+        if run.not_undone:
+            text += (
+                f"\nThe effects of these calls may still stand: {', '.join(c.name for c in run.not_undone)}."
+            )
+        result = ToolResult(text, reason=Reason.ERROR)
     stores = env.services.stores
     _, call = await stores.write(
         parent.thread, calls.offer_resolution, parent.call_id, Resolution(result), run.thread

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from actant.agents import Agent
+from actant.checks import check_kind
 from actant.content import clean_text, parse_arguments, to_json_value
 from actant.durations import format_seconds, to_seconds
 from actant.errors import DefinitionError, ProviderUnavailableError, StepFailedError, describe, is_transient
 from actant.identity import mint_call_id
+from actant.invoking import invoke
 from actant.limits import INLINE_ARGUMENT_BYTES
-from actant.messages import Media, Message, Role, ToolCall, Usage
+from actant.messages import Message, Role, ToolCall, Usage
 from actant.providers import ModelRequest, ModelResponse
+from actant.runtime.activities.media import with_media
 from actant.runtime.activities.services import StepEnv, brief, handle_length, history_handle
 from actant.runtime.activities.timing import Overdue, within
 from actant.runtime.events import MessagesAppended, Origin, ReasoningDelta, TextDelta, TurnStarted
@@ -65,13 +68,15 @@ async def _ask(env: StepEnv, agent: Agent, request: TurnInput, view: turns.TurnV
         asking = TurnRequest(
             view.thread.key, env.scope.context, request.turn, view.thread.turns + 1, view.run.usage
         )
-        if (reason := await gate(asking)) is not None:
+        reason: object = await invoke(gate, asking)
+        if reason is not None:
+            check_kind("a gate's reason", reason, str)
             raise _Refused(reason)
     if agent.model is None:
         raise DefinitionError(f"agent {agent.id} has no model")
     messages = tuple(entry.message for entry in view.transcript[: handle_length(request.history)])
     instructions = _instructions(agent, view.thread.undone)
-    model_request = ModelRequest(messages, instructions, agent.tool_specs, await _fetch_media(env, messages))
+    model_request = await with_media(env, ModelRequest(messages, instructions, agent.tool_specs))
     origin = env.origin(request.turn)
     await env.services.events.publish(TurnStarted(origin))
     try:
@@ -87,17 +92,6 @@ def _instructions(agent: Agent, undone: Sequence[str]) -> str:
         return agent.instructions
     note = f"These tool calls were undone when their run was cut short: {', '.join(undone)}."
     return f"{agent.instructions}\n\n{note}"
-
-
-async def _fetch_media(env: StepEnv, messages: Sequence[Message]) -> dict[Media, bytes]:
-    wanted = dict.fromkeys(media for message in messages for media in message.media)
-    if not wanted:
-        return {}
-    if (resolve := env.services.hooks.media) is None:
-        raise DefinitionError(
-            "the transcript refers to media, but the worker has no resolver: Hooks(media=...)"
-        )
-    return {media: await resolve(media, env.scope.context) for media in wanted}
 
 
 async def _store(env: StepEnv, turn: int, response: ModelResponse) -> Entry | None:

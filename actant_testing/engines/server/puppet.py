@@ -11,6 +11,7 @@ from actant.agents import Agent
 from actant.content import JsonObject, parse_arguments, to_json_value
 from actant.errors import StoreUnavailableError, describe
 from actant.identity import ThreadKey
+from actant.invoking import invoke
 from actant.messages import ToolCall, ToolResult
 from actant.providers import ModelProvider, ModelRequest, ModelResponse
 from actant.runtime.activities import Services
@@ -84,8 +85,8 @@ class Puppet:
             post=Lent(services.events.post),
         )
         lent_hooks = Hooks(
-            gate=hooks.gate and later(hooks.gate),
-            media=hooks.media and later(hooks.media),
+            gate=hooks.gate and later(partial(invoke, hooks.gate)),
+            media=hooks.media and later(partial(invoke, hooks.media)),
             on_completion=[later(partial(_notify, handler)) for handler in hooks.on_completion],
         )
         clock = stand_ins.Clock(Lent(self._start_timer), later(services.clock.sleep))
@@ -150,8 +151,8 @@ async def _consult(policy: Callable[..., Any], request: AdmissionRequest) -> obj
     return decision if isinstance(decision, Decision) else Lent(decision)
 
 
-async def _notify(handler: Callable[..., Awaitable[object]], result: object) -> None:
-    await handler(result)
+async def _notify(handler: Callable[..., object], result: object) -> None:
+    await invoke(handler, result)
 
 
 async def _complete(model: ModelProvider, request: ModelRequest, lent: Any) -> ModelResponse:

@@ -1,0 +1,41 @@
+"""Turns a transcript's references to media into content, for one model request."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from actant.errors import DefinitionError
+from actant.invoking import invoke
+from actant.messages import Media, Message
+from actant.providers import ModelRequest
+from actant.runtime.activities.services import StepEnv
+
+
+async def with_media(env: StepEnv, request: ModelRequest) -> ModelRequest:
+    wanted = dict.fromkeys(media for message in request.messages for media in message.media)
+    if not wanted:
+        return request
+    if (resolve := env.services.hooks.media) is None:
+        raise DefinitionError(
+            "the transcript refers to media, but the worker has no resolver: Hooks(media=...)"
+        )
+    found: dict[Media, bytes] = {}
+    for media in wanted:
+        content: object = await invoke(resolve, media, env.scope.context)
+        if isinstance(content, bytes | bytearray | memoryview):
+            found[media] = bytes(content)
+        elif content is not None:
+            raise DefinitionError(f"a media resolver returns bytes or None, not {type(content).__name__}")
+    return replace(
+        request, messages=tuple(_noting_gone(each, found) for each in request.messages), media=found
+    )
+
+
+def _noting_gone(message: Message, found: Mapping[Media, bytes]) -> Message:
+    """The transcript is append-only, so an error for a deleted file would fail every later run of the thread."""
+    notes = [
+        f"[{media.name or 'An attachment'} is not available]" for media in message.media if media not in found
+    ]
+    if not notes:
+        return message
+    content = "\n".join(filter(None, [message.content, *notes]))
+    return replace(message, content=content, media=tuple(media for media in message.media if media in found))
