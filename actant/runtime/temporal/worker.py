@@ -11,10 +11,10 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from actant.content import JsonObject
-from actant.errors import StepFailedError
+from actant.errors import InfrastructureError, StepFailedError
 from actant.runtime.stores.records import Attempt
 from actant.runtime.temporal import wire
-from actant.runtime.temporal.workflow import AgentThreadWorkflow
+from actant.runtime.temporal.workflow import LOCAL_RETRY_THRESHOLD, AgentThreadWorkflow
 from actant.workflows.steps import STEPS, Step
 
 StepRunner = Callable[[Step[Any, Any], Any, Attempt], Awaitable[Any]]
@@ -56,6 +56,12 @@ def _bind(step: Step[Any, Any], runner: StepRunner) -> Callable[[JsonObject], Aw
             result = await runner(step, wire.decode(step.input, data), Attempt(info.attempt, token))
         except StepFailedError as error:
             raise ApplicationError(str(error), type=wire.STEP_FAILED, non_retryable=True) from None
+        except InfrastructureError as error:
+            if not (info.is_local and activity.is_worker_shutdown()):
+                raise
+            # A worker waits for its local retries, so an outage would keep it from ever stopping.
+            later = LOCAL_RETRY_THRESHOLD + timedelta(seconds=1)
+            raise ApplicationError(str(error), type=type(error).__name__, next_retry_delay=later) from error
         finally:
             if pulse:
                 pulse.stop()

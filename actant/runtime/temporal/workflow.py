@@ -22,6 +22,8 @@ _BOOKKEEPING_TIMEOUT = timedelta(seconds=60)
 # A step enforces its own timeout. Temporal's comes later, leaving time to store a result through an outage.
 _STORE_ALLOWANCE = timedelta(minutes=10)
 _RETRY = RetryPolicy(timedelta(milliseconds=100), maximum_interval=timedelta(seconds=5))
+# Bookkeeping is retried inside its worker, unless the wait is longer than this: then the server times it.
+LOCAL_RETRY_THRESHOLD = timedelta(seconds=6)
 _MAX_EVENTS = 4096
 
 
@@ -81,7 +83,11 @@ class TemporalEngine:
 def _start(name: str, data: JsonObject, timeout: float | None) -> workflow.ActivityHandle[Any]:
     if timeout is None:
         return workflow.start_local_activity(
-            name, data, start_to_close_timeout=_BOOKKEEPING_TIMEOUT, retry_policy=_RETRY
+            name,
+            data,
+            start_to_close_timeout=_BOOKKEEPING_TIMEOUT,
+            retry_policy=_RETRY,
+            local_retry_threshold=LOCAL_RETRY_THRESHOLD,
         )
     return workflow.start_activity(
         name,
