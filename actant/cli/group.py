@@ -1,7 +1,6 @@
 """What the commands share: subcommands that load when they are asked for, and errors without a traceback."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import ClassVar
 
 import click
@@ -20,7 +19,7 @@ class LazyGroup(click.Group):
         return list(self.names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.names or not find_spec(f"{self.package}.{cmd_name}"):
+        if cmd_name not in self.names:
             return None
         command: click.Command = import_module(f"{self.package}.{cmd_name}").command
         return command
