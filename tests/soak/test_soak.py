@@ -1,0 +1,99 @@
+"""200 threads of two tenants on two real workers, through kills, a database crash and racing people.
+
+`ACTANT_SOAK_SEED` picks other plans and faults. The order of events is the machine's.
+"""
+
+import os
+from collections import Counter
+
+import pytest
+
+from actant import AgentRuntime
+from actant.runtime.stores.sql import SqlStores
+from actant.runtime.temporal import TemporalSettings
+from actant_testing import invariants
+from tests.soak.soak import Soak
+from tests.support.postgres import Postgres, require_postgres
+from tests.support.site import Site
+from tests.support.temporal import connect, shared_temporal
+
+pytestmark = pytest.mark.slow
+
+
+def models_see_only_their_own_thread(record):
+    for seen in record.requests:
+        parent = record.threads[seen.thread].thread.parent
+        owner = parent.root if parent else seen.thread
+        addresses = {
+            message.content.split()[0] for message in seen.request.messages if message.role == "user"
+        }
+        assert addresses == {f"{seen.thread.tenant}/{owner.thread_id}"}, (
+            f"{seen.thread} was shown {addresses}"
+        )
+
+
+def every_unknown_outcome_has_its_own_cause(record):
+    """Any one crash satisfies `honest-results`. Here the very worker that claimed the call must have died."""
+    killed = {incident.text for incident in record.incidents if incident.kind == "crash"}
+    lost = {attempt.label for attempt in record.attempts if str(attempt.worker) in killed}
+    for call, run in unknown_calls(record):
+        assert run.stopping or (call.name != "reserve" and call.claim.token in lost), (
+            f"{call} was given up on"
+        )
+
+
+def unknown_calls(record):
+    runs = {run.id: run for state in record.threads.values() for run in state.runs}
+    return [(call, runs[call.run_id]) for call in record.calls if ending(call) == "outcome_unknown"]
+
+
+def ending(call):
+    return str((call.result and call.result.reason) or call.state)
+
+
+def reached(record):
+    """The rare states. A soak that met none of them would prove nothing."""
+    starts = Counter(effect.call_id for effect in record.effects)
+    told = Counter((each.action, each.outcome) for each in record.resolutions)
+    approved = {
+        each.call_id for each in record.resolutions if (each.action, each.outcome) == ("approve", "accepted")
+    }
+    cancelled = {call.id for call in record.calls if ending(call) == "cancelled"}
+    cut_short = [call for call, run in unknown_calls(record) if run.stopping]
+    return {
+        "bodies lost to a kill": len(unknown_calls(record)) - len(cut_short),
+        "idempotent bodies run again": sum(count > 1 for count in starts.values()),
+        "model requests repeated": sum(record.attempts[seen.attempt].number > 1 for seen in record.requests),
+        "steps that met the outage": sum("is unavailable" in (each.error or "") for each in record.attempts),
+        "approvals that lost to a cancellation": len(cancelled - approved),
+        "approvals overtaken by a cancellation": len(
+            approved & (cancelled | {call.id for call in cut_short})
+        ),
+        "approvals that lost to a rejection": told["reject", "accepted"],
+        "subagents": sum(bool(state.thread.parent) for state in record.threads.values()),
+        "threads left waiting": len(record.open_workflows),
+    }
+
+
+async def test_the_soak_holds_every_invariant(tmp_path):
+    require_postgres()
+    address, seed = shared_temporal(), int(os.environ.get("ACTANT_SOAK_SEED", "1"))
+    with Postgres() as postgres:
+        url = postgres.fresh_database()
+        async with Site(tmp_path, address, url) as site, SqlStores(url) as stores:
+            await stores.upgrade()
+            settings = TemporalSettings(task_queue=site.name, id_prefix=site.name)
+            runtime = AgentRuntime(await connect(address), stores, settings=settings)
+            record = await Soak(site, postgres, runtime, seed).run(threads=200, kills=8)
+
+    counts = {name: len(getattr(record, name)) for name in ("attempts", "requests", "effects", "histories")}
+    print(f"seed {seed}", counts, reached(record), sep="\n")
+    own = [models_see_only_their_own_thread, every_unknown_outcome_has_its_own_cause]
+    violations = record.problems + invariants.check(record, own)
+    assert not violations, "\n".join(
+        f"{each.invariant}: {each.message} ({each.call_id})" for each in violations
+    )
+    assert Counter(key.tenant for key in record.threads if key.agent_id == "support") == Counter(
+        acme=100, globex=100
+    )
+    assert all(reached(record).values())
