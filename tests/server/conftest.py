@@ -12,7 +12,12 @@ from tests.support.temporal import require_temporal
 def only_servers_of_our_own(monkeypatch):
     """Without the `temporal` program the engine would download one, and a setting could name a real cluster."""
     require_temporal()
-    for name in (host.ADDRESS_SETTING, host.NAMESPACE_SETTING, host.TIMEOUT_SETTING, database.DATABASE_SETTING):
+    for name in (
+        host.ADDRESS_SETTING,
+        host.NAMESPACE_SETTING,
+        host.TIMEOUT_SETTING,
+        database.DATABASE_SETTING,
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

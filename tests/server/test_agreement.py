@@ -11,7 +11,11 @@ QUICK = {"approval-expires", "cancel-then-send-at-once"}
 
 EVERY_STEP = {
     "tools": {"refund": {"approval": "Sure?", "returns": "refunded"}},
-    "model": [{"calls": [{"tool": "refund", "id": "a"}]}, "Refunded.", {"calls": [{"tool": "refund", "id": "b"}]}],
+    "model": [
+        {"calls": [{"tool": "refund", "id": "a"}]},
+        "Refunded.",
+        {"calls": [{"tool": "refund", "id": "b"}]},
+    ],
     "steps": [{"send": "Refund it"}, {"approve": "a"}, {"send": "And again"}, "cancel"],
     "expect": {"runs": ["completed", "cancelled"]},
 }
