@@ -10,6 +10,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 
 _POSIX = os.name == "posix"
+_TEST_SERVER = "temporal-test-server"  # it keeps nothing, and may print stack traces while it shuts down
 
 
 def cores() -> int:
@@ -62,6 +63,8 @@ def terminate_tree(pid: int) -> None:
             process.suspend()  # or it could start a child that is not in the list
         for child in process.children():
             terminate_tree(child.pid)
-        if other:
+        if other and process.name().startswith(_TEST_SERVER):
+            process.kill()
+        elif other:
             process.terminate()
             process.resume()

@@ -1,11 +1,14 @@
 """What the commands share: subcommands that load when they are asked for, and errors without a traceback."""
 
+import io
+import sys
 from importlib import import_module
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import click
 
 from actant.errors import ActantError
+from actant.importing import nearest
 from actant.terminal import printable_lines
 
 
@@ -15,6 +18,11 @@ class LazyGroup(click.Group):
     package: ClassVar[str]
     names: ClassVar[tuple[str, ...]]
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry most characters
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.names)
 
@@ -23,6 +31,13 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = import_module(f"{self.package}.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in self.names and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}{nearest(args[0], self.names)}")
+        return super().resolve_command(ctx, args)
 
     def explain(self, error: Exception) -> str | None:
         """What to tell the user, or None for an error that is a bug and needs its traceback."""

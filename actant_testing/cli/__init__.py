@@ -1,11 +1,13 @@
 """The `actant-test` command. Each subcommand imports the library only when it runs, to keep `--help` fast."""
 
+import json
 from typing import Any
 
 import click
 
 from actant.cli.group import LazyGroup
 from actant.errors import MissingExtraError
+from actant_testing.cli.options import WANTS_JSON
 from actant_testing.cli.stopping import discard_output, stoppable
 from actant_testing.errors import SetupError
 
@@ -16,6 +18,7 @@ _TESTING_EXTRA = (
     "hypothesis",
     "jinja2",
     "markupsafe",
+    "psutil",
     "pytest",
     "pytest_asyncio",
     "rich",
@@ -39,8 +42,11 @@ class _Commands(LazyGroup):
             discard_output(1)
             raise SystemExit(_CLOSED_PIPE)
         if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in _TESTING_EXTRA:
-            return str(MissingExtraError("actant-test", "testing"))
-        return str(error) if isinstance(error, SetupError) else super().explain(error)
+            error = MissingExtraError("actant-test", "testing")
+        problem = str(error) if isinstance(error, SetupError) else super().explain(error)
+        if problem is not None and click.get_current_context().meta.get(WANTS_JSON):
+            click.echo(json.dumps({"ok": False, "error": problem}))
+        return problem
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

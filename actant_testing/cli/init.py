@@ -21,6 +21,6 @@ def command(folder: Path) -> None:
     """
     from actant_testing.starter import next_steps, write_starter
 
-    for file, written in write_starter(folder):
+    for file, written in list(write_starter(folder)):  # a reader that leaves early must not cut it short
         click.echo(f"{'wrote' if written else 'kept '} {printable(str(file))}")
     click.echo(f"\n{next_steps(folder)}")

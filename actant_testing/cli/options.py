@@ -1,15 +1,13 @@
 """Options and output that the commands share."""
 
 import contextlib
-import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from actant.errors import ActantError
 from actant_testing.engines import ENGINES
 from actant_testing.errors import SetupError
 
@@ -21,8 +19,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 """Whoever uses the path checks it, so that every complaint has one form, with --json too."""
 
+WANTS_JSON = "actant_testing.json"
+"""The key of `Context.meta` that says whether an error must be a document too."""
+
 json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=lambda context, _, given: context.meta.setdefault(WANTS_JSON, given),
+    help="Print one JSON document and nothing else.",
 )
 junit_option = click.option("--junit", type=PATH, metavar="FILE", help="Write JUnit XML to this file.")
 html_option = click.option(
@@ -36,16 +41,9 @@ def engine_option(default: str) -> Callable[[F], F]:
     )
 
 
-@contextlib.contextmanager
-def only_json(as_json: bool) -> Iterator[None]:
-    """With --json, whatever users' code prints goes to standard error, and an error is a document too."""
-    try:
-        with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
-            yield
-    except (SetupError, ActantError, OSError) as error:
-        if as_json:
-            click.echo(json.dumps({"ok": False, "error": str(error)}))
-        raise
+def only_json(as_json: bool) -> contextlib.AbstractContextManager[object]:
+    """With --json, whatever users' code prints goes to standard error."""
+    return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
 
 
 def load_all(paths: Sequence[Path]) -> "list[Scenario]":

@@ -62,6 +62,12 @@ def run_search(
         scenarios = options.load_all(paths)
         with progress() as advance:
             result = asyncio.run(search(*scenarios, check=False, progress=advance, **settings))
+    if not as_json:  # first, so that a full disk does not cost the findings
+        for failure in result.failures:
+            say(f"{format_finding(failure)}\n", "FAIL")
+        if result.reached:
+            say(f"{format_reach(result.reached)}\n")
+        say(format_summary(result))
     if html:
         write_search_page(html, name, result)
     if junit:
@@ -74,10 +80,4 @@ def run_search(
         write_junit(junit, f"actant-test {name}", cases or [whole])
     if as_json:
         click.echo(json.dumps(result.to_dict()))
-    else:
-        for failure in result.failures:
-            say(f"{format_finding(failure)}\n", "FAIL")
-        if result.reached:
-            say(f"{format_reach(result.reached)}\n")
-        say(format_summary(result))
     raise SystemExit(0 if result.ok else 1)

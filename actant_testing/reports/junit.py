@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from actant.terminal import printable, printable_lines
+from actant_testing.reports.files import write_report
 
 
 @dataclass(frozen=True)
@@ -45,5 +46,4 @@ def write_junit(path: Path, suite_name: str, cases: Sequence[JUnitCase]) -> None
             ElementTree.SubElement(element, "failure", message=message).text = printable_lines(case.failure)
         elif case.skipped is not None:
             ElementTree.SubElement(element, "skipped", message=printable(case.skipped))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    write_report(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

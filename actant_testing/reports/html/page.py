@@ -6,6 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from actant.terminal import printable_lines
+from actant_testing.reports.files import write_report
 
 _LONGEST_TEXT = 5000
 
@@ -20,8 +21,7 @@ def write_page(path: Path, template: str, *, command: str, ok: bool, summary: st
         lstrip_blocks=True,
     )
     page = environment.get_template(template).render(command=command, ok=ok, summary=summary, **parts)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    write_report(path, page.encode())
 
 
 def _as_text(value: object) -> object:

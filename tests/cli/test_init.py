@@ -1,0 +1,150 @@
+"""`actant-test init`, and whether what it writes works."""
+
+import json
+import re
+import shlex
+import sys
+import zipfile
+from importlib import import_module, metadata
+from types import SimpleNamespace
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from tests.cli.support import execute, invoke
+from tests.support.scenarios import write
+
+JOB = ".github/workflows/actant.yml"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def job_commands(project):
+    return [step["run"] for step in YAML().load(project / JOB)["jobs"]["agent"]["steps"] if "run" in step]
+
+
+def test_pytest_passes_at_once(project):
+    assert invoke("init").exit_code == 0
+    done = execute("pytest", "-v", cwd=project)
+
+    assert done.returncode == 0, done.stdout
+    assert sorted(re.findall(r"^([\w/.]+)::.* PASSED", done.stdout, re.M)) == [
+        "histories/refund.history.json",
+        "scenarios/refund.yaml",
+        "test_refund_agent.py",
+    ]
+    assert "warning" not in done.stdout
+
+
+def test_the_scenario_names_a_schema_that_accepts_it(project):
+    invoke("init")
+    scenario = project / "scenarios/refund.yaml"
+
+    named = re.match(r"# yaml-language-server: \$schema=(\S+)\n", scenario.read_text())[1]
+    schema = (scenario.parent / named).read_text()
+    assert schema == invoke("schema").stdout
+    jsonschema.validate(YAML(typ="safe").load(scenario), json.loads(schema))
+
+
+def test_it_overwrites_nothing_and_fills_in_what_is_missing(project):
+    invoke("init")
+    for name in contents(project):
+        (project / name).write_text("mine")
+    (project / JOB).unlink()
+    (project / "refund_agent.py").unlink()
+    (project / "refund_agent.py").symlink_to("elsewhere.py")
+    result = invoke("init")
+
+    assert re.findall(r"^wrote (.*)", result.stdout, re.M) == [JOB]
+    assert "kept  scenarios/refund.yaml\n" in result.stdout
+    assert [name for name, content in contents(project).items() if content != b"mine"] == [JOB]
+
+
+def test_another_folder_is_made_and_the_next_steps_go_there(project):
+    result = invoke("init", "my shop")
+    assert "Next:\n  cd 'my shop'\n  pytest\n" in result.stdout
+    assert (project / "my shop/refund_agent.py").exists()
+
+
+def test_a_folder_that_cannot_be_written_is_one_line(project):
+    write(project, "", "taken")
+    result = invoke("init", "taken/shop")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.startswith("error: cannot write taken/shop/") and result.stderr.count("\n") == 1
+
+
+@pytest.mark.slow
+def test_a_projects_own_pytest_settings_are_not_hidden(project):
+    write(project, "[tool.pytest.ini_options]\naddopts = '-v'", "pyproject.toml")
+    invoke("init")
+    done = execute("pytest", cwd=project)
+
+    assert not (project / "pytest.ini").exists()
+    assert done.returncode == 0 and done.stdout.count(" PASSED") == 3, done.stdout
+
+
+@pytest.mark.slow
+def test_the_jobs_commands_pass_and_find_the_bug_that_the_next_steps_suggest(project):
+    deletion = re.search(r"delete `(.*)` in refund_agent.py", invoke("init").stdout)[1]
+    _, _, sweep, replay = map(shlex.split, job_commands(project))
+    assert [execute(*command, cwd=project).returncode for command in (sweep, replay)] == [0, 0]
+
+    agent = project / "refund_agent.py"
+    agent.write_text(agent.read_text().replace(deletion, ""))
+    done = execute(*sweep, cwd=project)
+    assert done.returncode == 1 and "order A1 was paid 2 times" in done.stdout
+    assert execute("pytest", "test_refund_agent.py", cwd=project).returncode == 1
+
+
+def installed_from(monkeypatch, origin):
+    real = metadata.distribution("actant-harness")
+    installed = SimpleNamespace(
+        version=real.version,
+        read_text=lambda name: json.dumps(origin) if name == "direct_url.json" else real.read_text(name),
+    )
+    monkeypatch.setattr(
+        import_module("actant_testing.starter.requirement"), "distribution", lambda _: installed
+    )
+
+
+def test_the_job_installs_the_commit_that_is_installed_here(project, monkeypatch):
+    installed_from(
+        monkeypatch, {"url": "https://example.com/a.git", "vcs_info": {"vcs": "git", "commit_id": "c0"}}
+    )
+    invoke("init")
+
+    assert (
+        job_commands(project)[0] == 'pip install "actant-harness[testing] @ git+https://example.com/a.git@c0"'
+    )
+    assert not (project / "vendor").exists()
+
+
+@pytest.mark.parametrize("url", ["https://me:secret@example.com/a.git", "file:///home/me/secret"])
+def test_an_origin_that_ci_cannot_use_gives_a_wheel_in_the_project(project, monkeypatch, url):
+    installed_from(monkeypatch, {"url": url, "vcs_info": {"vcs": "git", "commit_id": "c0"}})
+    invoke("init")
+
+    assert "secret" not in (project / JOB).read_text()
+    wheel = re.fullmatch(r'pip install "(.*)\[testing\]"', job_commands(project)[0])[1]
+    assert "actant_testing/reports/html/templates/case.html" in zipfile.ZipFile(wheel).namelist()
+
+
+@pytest.mark.slow
+def test_pip_installs_that_wheel(project, monkeypatch):
+    installed_from(monkeypatch, {})
+    invoke("init")
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--disable-pip-version-check"]
+    done = execute(*pip, "--target", "site", *project.glob("vendor/*.whl"), cwd=project)
+
+    assert done.returncode == 0, done.stderr
+    done = execute("site/bin/actant-test", "init", "again", cwd=project, env={"PYTHONPATH": "site"})
+    assert done.returncode == 0 and (project / "again" / JOB).exists()
