@@ -10,6 +10,7 @@ from actant.terminal import printable
 MomentKind = Literal["input", "step", "model", "effect", "wait", "result", "fault", "time"]
 
 _HEAD, _TAIL = 20, 60
+_NEIGHBOURS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +28,15 @@ class Moment:
 
 
 def abridge(moments: Sequence[Moment], head: int, tail: int) -> Iterator[tuple[int, int]]:
-    """Keeps the start, the end, the faults and the suspects: each one's index, and how many went before it."""
+    """Keeps the start, the end, and the faults and suspects among their neighbours.
+
+    Gives the index of each moment kept, and how many were left out before it.
+    """
+    notable = (index for index, moment in enumerate(moments) if moment.kind == "fault" or moment.suspect)
+    near = {index + step for index in notable for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)}
     left_out = 0
-    for index, moment in enumerate(moments):
-        if head <= index < len(moments) - tail and moment.kind != "fault" and not moment.suspect:
+    for index in range(len(moments)):
+        if head <= index < len(moments) - tail and index not in near:
             left_out += 1
         else:
             yield index, left_out

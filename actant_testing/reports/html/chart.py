@@ -13,12 +13,13 @@ from actant.calls import Reason, RunOutcome
 from actant.durations import format_seconds
 from actant_testing.reports.timeline import Moment, abridge
 
-_HEAD, _TAIL = 80, 160
+_HEAD, _TAIL = 40, 80
 _SHORTEST_JUMP = 0.95  # a real server's steps take milliseconds, which are not worth a column
 _LONGEST_LABEL = 22
 _CLOCK = "clock"
 _RANKS = {"input": 0, "model": 1, "effect": 2, "wait": 2, "result": 3}
 _WORKERS, _THREADS = 4, 5
+_LANES_IN_SIGHT = 14
 _UNSUCCESSFUL = {*Reason, *RunOutcome} - {RunOutcome.COMPLETED}
 
 _VERB = re.compile(r"(body|undo) (starts|returns|raises)|waits(?= for)")
@@ -98,7 +99,10 @@ def lay_out(moments: Sequence[Moment]) -> Chart:
         later.insert(0, column)
         if column.moment.kind == "fault":  # its line crosses every lane
             next_break = column.number
-    return Chart(columns, sorted(lanes.values(), key=lambda lane: (lane.rank, lane.columns[0].number)))
+    ordered = sorted(lanes.values(), key=lambda lane: (lane.rank, lane.columns[0].number))
+    if len(ordered) > _LANES_IN_SIGHT:  # the calls would push the workers, and so the crashes, out of sight
+        ordered.sort(key=lambda lane: _RANKS["model"] < lane.rank < _WORKERS)
+    return Chart(columns, ordered)
 
 
 def _columns(moments: Sequence[Moment]) -> list[Column]:
