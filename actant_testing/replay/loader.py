@@ -11,6 +11,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
 
 from actant.errors import describe
+from actant_testing.json_syntax import explain_syntax
 from actant_testing.replay.protojson import EventReader
 from actant_testing.replay.results import BadHistory
 
@@ -103,7 +104,8 @@ def _read(path: Path) -> object:
         text = error.doc.rstrip()
         cut = error.pos >= len(text) or error.msg.startswith("Unterminated") or text[-1:] not in "]}"
         what = "is cut off" if cut and text.lstrip().startswith(("{", "[")) else "is not JSON"
-        raise BadHistory(f"the file {what}: {error}") from error
+        place = f"line {error.lineno} column {error.colno}"
+        raise BadHistory(f"the file {what}: {explain_syntax(error)}: {place}") from error
     except (ValueError, RecursionError) as error:
         raise BadHistory(f"the file is not JSON: {describe(error)}") from error
 
@@ -152,6 +154,8 @@ def _check_sequence(events: list[HistoryEvent]) -> None:
             raise BadHistory(f"event {event.event_id} appears out of sequence or twice")
     if not events[0].HasField("workflow_execution_started_event_attributes"):
         raise BadHistory(f"the history begins with {event_name(events[0])}, not WorkflowExecutionStarted")
+    if not events[0].workflow_execution_started_event_attributes.workflow_type.name:
+        raise BadHistory("event 1 names no workflow type")
 
 
 def _check_end(history: History) -> None:

@@ -19,6 +19,9 @@ _FLOATS = {".nan": "nan", ".inf": "inf", "+.inf": "inf", "-.inf": "-inf"}
 _INTEGER = re.compile(r"[-+]?(0|[1-9](_?\d){0,100}|0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100})")
 _DECIMAL = re.compile(r"[-+]?(\.\d+|(0|[1-9]\d*)(\.\d*)?)([eE][-+]?\d+)?")
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
+# Text copied from a web page has these where YAML needs a space, and they turn keys into text.
+_NO_BREAK = re.compile(" *(- +)*(-|\\w+:)?\xa0")
+_NO_BREAK_ADVICE = "a no-break space is no space in YAML; use a plain one, or put this text in quotes"
 
 
 class DocumentError(Exception):
@@ -76,21 +79,30 @@ def read_document(content: bytes) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        raise DocumentError(line, _explain(error, content, line)) from error
+        raise _explain(error, content.decode("utf-8-sig", "replace").split("\n")[:line], line) from error
     except (YAMLError, AssertionError) as error:  # the library asserts on an unknown %YAML version
         raise DocumentError(1, f"this is not valid YAML: {error}") from error
 
 
-def _explain(error: MarkedYAMLError, content: bytes, line: int) -> str:
-    if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
-        return "a tab is not allowed here in YAML; use spaces"
+def missing_space(text: str) -> str:
+    return f"'{text}' needs a space after its colon, or quotes if it is text"
+
+
+def _explain(error: MarkedYAMLError, lines: list[str], line: int) -> DocumentError:
+    if "\t" in lines[-1]:
+        return DocumentError(line, "a tab is not allowed here in YAML; use spaces")
+    for number, text in list(enumerate(lines, 1))[-2:]:  # the parser may notice one line late
+        if text.startswith("```"):
+            return DocumentError(number, "this is a Markdown fence; remove it")
+        if _NO_BREAK.match(text):
+            return DocumentError(number, _NO_BREAK_ADVICE)
     advice = "; put text that holds ': ' in quotes" if "mapping values" in str(error.problem) else ""
     began = (
         f" ({error.context}, from line {error.context_mark.line + 1})"
         if error.context and error.context_mark
         else ""
     )
-    return f"this is not valid YAML: {error.problem}{began}{advice}"
+    return DocumentError(line, f"this is not valid YAML: {error.problem}{began}{advice}")
 
 
 class _Builder:
@@ -131,6 +143,8 @@ class _Builder:
             )
         if isinstance(event, events.ScalarEvent):
             data = Bare(event.value) if tag in _PLAIN_TAGS or not (event.style or tag) else event.value
+            if isinstance(data, Bare) and _NO_BREAK.match(data):
+                raise DocumentError(_line(event), _NO_BREAK_ADVICE)
         else:
             data = (
                 self._mapping(depth) if isinstance(event, events.MappingStartEvent) else self._sequence(depth)
@@ -167,6 +181,8 @@ class _Builder:
                 raise DocumentError(
                     _line(event), "a key must be text; put text that starts with { or [ in quotes"
                 )
+            if isinstance(key, Bare) and ":" in key and isinstance(value, Bare) and not value:
+                raise DocumentError(_line(event), missing_space(key))
             if isinstance(key, Bare) and key == "<<":
                 merged += value if isinstance(value, list) else [value]
             elif key in items:

@@ -19,7 +19,7 @@ from pydantic_core import CoreSchema, PydanticCustomError
 
 from actant.durations import to_seconds
 from actant.importing import nearest
-from actant_testing.scenarios.document import Bare, to_value
+from actant_testing.scenarios.document import Bare, missing_space, to_value
 
 T = TypeVar("T")
 
@@ -90,6 +90,11 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, data: object) -> object:
+        # `- say:Hi` is a slip, whereas `send: id:42` is a text.
+        if isinstance(data, Bare) and cls.shorthand not in ("text", "call"):
+            name, colon, _ = data.partition(":")
+            if colon and name in cls.model_fields:
+                raise complaint(missing_space(data))
         data = cls.expand(data)
         if not isinstance(data, dict):
             return data

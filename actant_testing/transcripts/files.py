@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from actant_testing.errors import SetupError
+from actant_testing.json_syntax import explain_syntax
 from actant_testing.transcripts.detection import body_in
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
@@ -41,7 +42,7 @@ def _read(path: Path) -> str:
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
         if too_large or len(data) > MAX_FILE_BYTES:
             raise SetupError(f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return data.decode("utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise SetupError(f"cannot read the file: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -58,7 +59,8 @@ def _parse(text: str) -> list[tuple[int, object]]:
         try:
             value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise SetupError(f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from error
+            place = f"line {error.lineno}, column {error.colno}"
+            raise SetupError(f"{place}: not JSON: {explain_syntax(error)}") from error
         except (ValueError, RecursionError) as error:
             raise SetupError(f"line {line}: the JSON is nested too deeply or has a huge number") from error
         values.append((line, value))

@@ -37,6 +37,7 @@ def test_every_way_of_saving_a_transcript_gives_the_same_report(check, form):
         json.dumps(body, indent=2),
         lines({"custom_id": "1", "body": body}),
         lines(*messages),
+        lines(*messages).encode("utf-16"),
         "\ufeff" + lines(*messages).replace("\n", "\r\n\r\n"),
     ]
     for content in saved:
@@ -98,12 +99,12 @@ def test_an_id_stays_text_on_the_terminal_and_in_xml(check):
         (lines([Chat.user]).strip() * 2, "two transcripts start on one line"),
         (lines([{"messages": [Chat.user]}]), "this is a list of request bodies"),
         pytest.param("[" * 200_000, "line 1: the JSON is nested too deeply", id="deep"),
-        (lines([Chat.user]).encode("utf-16"), "the file is not UTF-8"),
+        ('[{"role": "user", "content": "Café"}]'.encode("cp1252"), "the file is not UTF-8"),
     ],
 )
 def test_bad_input_is_one_line_and_status_2(check, content, cause):
     result = check(content, "--json")
-    assert (result.exit_code, result.stdout) == (2, "")
+    assert (result.exit_code, json.loads(result.stdout)["ok"]) == (2, False)
     assert result.stderr.startswith(f"error: t.json: {cause}")
 
 
