@@ -31,6 +31,19 @@ async def invoke(function: Callable[..., T | Awaitable[T]], /, *args: object, **
     return cast(T, await value if inspect.isawaitable(value) else value)
 
 
+async def outcome_of(work: Callable[[], Awaitable[T]]) -> T | BaseException:
+    """The value or the error, whatever the error's class. Only a real cancellation passes through."""
+    try:
+        return await work()
+    except (GeneratorExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        return error
+
+
 async def _in_thread(function: Callable[[], T]) -> T:
     """A thread of its own: in a shared pool, slow calls would hold up their siblings."""
     future: Future[T] = Future()

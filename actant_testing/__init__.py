@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from actant_testing.errors import HarnessFailure, SetupError
     from actant_testing.fakes.model import ScriptedModel, Turn, call, say
     from actant_testing.fakes.provider_server import ProviderServer
+    from actant_testing.fakes.recording import RecordingModel
     from actant_testing.fakes.tools import Outcome, fake, scripted_tool
     from actant_testing.foreign import sweep_workflow
     from actant_testing.harness import Harness
@@ -24,6 +25,7 @@ else:
             "errors": "HarnessFailure SetupError",
             "fakes.model": "ScriptedModel Turn call say",
             "fakes.provider_server": "ProviderServer",
+            "fakes.recording": "RecordingModel",
             "fakes.tools": "Outcome fake scripted_tool",
             "foreign": "sweep_workflow",
             "harness": "Harness",
@@ -44,6 +46,7 @@ __all__ = [
     "Outcome",
     "ProviderServer",
     "Record",
+    "RecordingModel",
     "Scenario",
     "ScriptedModel",
     "SetupError",

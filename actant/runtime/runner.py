@@ -5,14 +5,14 @@ import os
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from actant.agents import Agent, to_resolver
 from actant.checks import check_kind
 from actant.errors import RunCancelledError, StepFailedError, describe
 from actant.identity import ThreadKey, check_tenant
-from actant.invoking import invoke
+from actant.invoking import invoke, outcome_of
 from actant.runtime.activities import Services
-from actant.runtime.activities.timing import outcome_of
 from actant.runtime.events import CallWaiting, Event, EventHub
 from actant.runtime.hooks import Hooks
 from actant.runtime.local import LocalCourier
@@ -64,7 +64,7 @@ class AgentRunner:
         self._responders = {WaitKind.APPROVAL: approve, WaitKind.QUESTION: answer}
         self._asking: dict[str, tuple[ThreadKey, asyncio.Task[None]]] = {}
         self._revived: set[ThreadKey] = set()
-        self._reviving = asyncio.Lock()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checkpoint = None
         if checkpoint is not None:
             from actant.runtime.stores.sql import SqlStores
@@ -89,21 +89,22 @@ class AgentRunner:
         it began with the same one, and otherwise ahead of it.
         """
         thread = self.thread(thread_id)
-        left = await self._revive(thread)
-        if left and left.message.content == text and "idempotency_key" not in options:
-            return await self._finish(thread, Receipt(left.id), token)
-        return await self._finish(thread, await thread.send(text, **options), token)
+        async with self._lock(thread_id):
+            left = await self._revive(thread)
+            if left and left.message.content == text and "idempotency_key" not in options:
+                return await self._finish(thread, Receipt(left.id), token)
+            return await self._finish(thread, await thread.send(text, **options), token)
 
     async def resume(
         self, thread_id: str = "main", *, token: CancellationToken | None = None
     ) -> RunResult | None:
         """Finish the run that a killed process left open. None if there is none."""
         thread = self.thread(thread_id)
-        left = await self._revive(thread)
-        if left:
-            return await self._finish(thread, Receipt(left.id), token)
-        await self._until_idle(thread.key)
-        return None
+        async with self._lock(thread_id):
+            if left := await self._revive(thread):
+                return await self._finish(thread, Receipt(left.id), token)
+            await self._until_idle(thread.key)
+            return None
 
     async def stream(self, text: str, *, thread_id: str = "main", **options: Any) -> AsyncIterator[Event]:
         """Like `run`, but yields the run's events, tokens included. Closing the iterator cancels the run."""
@@ -133,6 +134,10 @@ class AgentRunner:
     def _handle(self, key: ThreadKey) -> Thread:
         return Thread(key, self._stores, self._courier, self._hub)
 
+    def _lock(self, thread_id: str) -> asyncio.Lock:
+        """Callers of one thread take turns, so that each one's token can cancel no run but its own."""
+        return self._locks.setdefault(thread_id, asyncio.Lock())
+
     async def _open(self) -> None:
         if self._checkpoint:
             self._ready = self._ready or asyncio.create_task(self._checkpoint.upgrade())
@@ -141,9 +146,8 @@ class AgentRunner:
     async def _revive(self, thread: Thread) -> InboundRecord | None:
         """Every step finds its finished work in the stores, so a run resumes by being driven again."""
         await self._open()
-        async with self._reviving:  # or a new message could overtake the open run, which would then fail
-            left = None if thread.key in self._revived else await self._wake(thread.key)
-            self._revived.add(thread.key)
+        left = None if thread.key in self._revived else await self._wake(thread.key)
+        self._revived.add(thread.key)
         return left
 
     async def _wake(self, key: ThreadKey) -> InboundRecord | None:

@@ -76,7 +76,7 @@ class ScriptedModel:
         if self._function is not None:
             turn = self._function(request.messages)
             return _to_turn(await turn if inspect.isawaitable(turn) else turn)
-        if (index := _turns_taken(request)) >= len(self._turns):
+        if (index := turns_taken(request)) >= len(self._turns):
             raise ScriptExhausted(
                 f"the model was asked for turn {index + 1}, but its script has {len(self._turns)}"
             )
@@ -90,7 +90,7 @@ class ScriptedModel:
         hold: Callable[[], Awaitable[None]] | None = None,
     ) -> ModelResponse:
         if turn.hold or turn.unavailable:
-            self._asked[index := _turns_taken(request)] += 1
+            self._asked[index := turns_taken(request)] += 1
             asked = self._asked[index]
             if turn.hold and asked == 1:
                 if hold is None:
@@ -105,5 +105,5 @@ class ScriptedModel:
         return ModelResponse(turn.say, tuple(turn.calls), usage)
 
 
-def _turns_taken(request: ModelRequest) -> int:
+def turns_taken(request: ModelRequest) -> int:
     return sum(message.role is Role.ASSISTANT for message in request.messages)

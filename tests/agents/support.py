@@ -1,5 +1,7 @@
 """Small agents and observers for the tests of the agent model."""
 
+import asyncio
+
 from actant import Agent, AgentRunner, Role
 from actant_testing import ScriptedModel, call, say
 
@@ -31,3 +33,18 @@ class Collected(list):
 
     def of(self, kind):
         return [event for event in self if event.type == kind]
+
+
+class Stuck:
+    """Code that waits until it is cancelled, and then goes on regardless."""
+
+    def __init__(self):
+        self.began, self.told, self.task = asyncio.Event(), asyncio.Event(), None
+
+    async def __call__(self, request=None):
+        self.task = asyncio.current_task()
+        self.began.set()
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            self.told.set()

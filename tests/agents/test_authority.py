@@ -132,6 +132,14 @@ def test_no_tenant_is_assumed(tenant):
         AgentRunner(agent(), tenant=tenant)
 
 
+@pytest.mark.parametrize("answer", [True, False])
+async def test_a_gate_that_answers_with_no_text_fails_the_run_and_pays_for_nothing(answer):
+    caller = agent("a", say("Hello."))
+    run = await AgentRunner(caller, tenant="t", hooks=Hooks(gate=lambda request: answer)).run("Go")
+    assert (run.outcome, caller.model.requests) == ("failed", [])
+    assert "a gate's reason must be text" in run.error
+
+
 async def test_a_plain_gate_ends_the_run_before_the_model_is_paid_again():
     def budget(request):
         return f"{request.context.user} is over budget" if request.usage.output_tokens else None

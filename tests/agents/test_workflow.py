@@ -37,7 +37,7 @@ from actant.workflows import (
 from actant_testing import Harness, say
 from tests.agents import standalone
 from tests.agents.standalone import CONTEXT, START, STEPS, Activities
-from tests.agents.support import agent
+from tests.agents.support import Stuck, agent
 
 
 def make(instead=None, kind=Activities, **settings):
@@ -56,21 +56,6 @@ def gives(*outcomes):
         return outcome
 
     return happen
-
-
-class Stuck:
-    """An activity that waits until it is cancelled, and then goes on regardless."""
-
-    def __init__(self):
-        self.began, self.told, self.task = asyncio.Event(), asyncio.Event(), None
-
-    async def __call__(self, request):
-        self.task = asyncio.current_task()
-        self.began.set()
-        try:
-            await asyncio.Event().wait()
-        except asyncio.CancelledError:
-            self.told.set()
 
 
 async def test_a_run_journals_each_step_under_its_position_and_adds_up_the_usage():

@@ -4,11 +4,12 @@ from functools import partial
 
 from actant.calls import Reason
 from actant.errors import is_transient
+from actant.invoking import outcome_of
 from actant.messages import ToolResult
 from actant.runtime.activities.admission import checked_arguments
 from actant.runtime.activities.execution import to_result
 from actant.runtime.activities.services import StepEnv
-from actant.runtime.activities.timing import Overdue, outcome_of, within
+from actant.runtime.activities.timing import Overdue, within
 from actant.runtime.events import CallReversed
 from actant.runtime.stores.records import CallRecord, ReversalState
 from actant.runtime.stores.rules import lookup, reversals

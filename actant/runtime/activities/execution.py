@@ -6,12 +6,13 @@ from actant.calls import CallState, Reason
 from actant.content import JsonObject, to_text
 from actant.durations import format_seconds
 from actant.errors import describe
+from actant.invoking import outcome_of
 from actant.messages import Media, ToolResult
 from actant.runtime.activities.admission import checked_arguments
 from actant.runtime.activities.progress import report
 from actant.runtime.activities.services import StepEnv
 from actant.runtime.activities.subagents import start_child
-from actant.runtime.activities.timing import Overdue, outcome_of, within
+from actant.runtime.activities.timing import Overdue, within
 from actant.runtime.events import CallStarted
 from actant.runtime.stores.records import CallRecord
 from actant.runtime.stores.rules import calls, lookup

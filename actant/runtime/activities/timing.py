@@ -56,7 +56,10 @@ async def within(
 
     async def both() -> U:
         nonlocal working
-        value = await work()
+        try:
+            value = await work()
+        except SystemExit as error:  # out of a task, it would end the worker's event loop
+            raise RuntimeError(f"the code raised {error!r}") from error
         working = False
         timer.cancel()
         return await then(value)
@@ -88,16 +91,3 @@ def _forget(task: asyncio.Task[object]) -> None:
 
 async def unchanged(value: T) -> T:
     return value
-
-
-async def outcome_of(work: Callable[[], Awaitable[T]]) -> T | BaseException:
-    """A body's value or its error, whatever the error's class. Only a real cancellation passes through."""
-    try:
-        return await work()
-    except (GeneratorExit, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            raise
-        return error

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol, Self
 
 from actant.identity import ThreadKey
+from actant.invoking import outcome_of
 from actant.limits import MAX_BUFFERED_EVENTS
 from actant.runtime.events.types import Event
 
@@ -104,7 +106,5 @@ class EventHub:
     async def _drain(self, sink: EventSink) -> None:
         while self._backlog:
             event = self._backlog.popleft()
-            try:
-                await sink.publish(event)
-            except Exception:
-                _log.warning("the event sink failed on %s", event.type, exc_info=True)
+            if isinstance(error := await outcome_of(partial(sink.publish, event)), BaseException):
+                _log.warning("the event sink failed on %s", event.type, exc_info=error)
