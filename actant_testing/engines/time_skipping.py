@@ -12,23 +12,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 from temporalio import activity
-from temporalio.client import WorkflowHistory
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
-from temporalio.worker import Replayer
 
-from actant.errors import StepFailedError, describe
+from actant.errors import StepFailedError
 from actant.identity import ThreadKey
-from actant.runtime.temporal import AgentThreadWorkflow, TemporalCourier, TemporalSettings, workflow_id
+from actant.runtime.temporal import TemporalCourier, TemporalSettings, workflow_id
 from actant.workflows.inbox import Signal
 from actant.workflows.steps import Step
+from actant_testing.engines.histories import examine
 from actant_testing.engines.protocol import EngineFailure, Findings, Task
 from actant_testing.engines.skipping_host import SkippingHost
-from actant_testing.engines.watch import WORKER_LOST, Incarnation, Watch, WatchingRunner
+from actant_testing.engines.watch import WORKER_LOST, Incarnation, Watch
 
 _AT_ONCE = timedelta(milliseconds=1)
 _TASK_TIMEOUT = timedelta(seconds=60)  # a workflow task stays open while users' code runs in other attempts
@@ -53,11 +52,6 @@ class _Thread:
     committed: Incarnation | None = None
     slots: dict[int, _Slot] = field(default_factory=dict)
     timers: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def deciding(self) -> bool:
-        state = self.watch.latest
-        return state is not None and not state.gone and bool(state.local)
 
     def has_yet_to_hear_of_a_timer(self, now: float) -> bool:
         running = self.watch.latest.timers if self.watch.latest else {}
@@ -95,7 +89,7 @@ class TimeSkippingEngine:
         await self._quiet()
 
     def is_deciding(self, thread: ThreadKey) -> bool:
-        return self._threads[thread].deciding
+        return self._threads[thread].watch.deciding
 
     async def report(self, task: Task, outcome: object) -> None:
         self._reply(task, outcome)
@@ -138,19 +132,9 @@ class TimeSkippingEngine:
             await self.lose(early, crash=False)
 
     async def findings(self) -> Findings:
-        client, histories, errors = self._server.client, [], []
-        for thread in self._threads.values():
-            for run_id in thread.watch.signals_seen:
-                histories.append(
-                    await client.get_workflow_handle(thread.address, run_id=run_id).fetch_history()
-                )
-        still_open = [key for key, thread in self._threads.items() if self._is_open(thread)]
-        if histories:
-            errors = await self._replay(histories)
-        rotated: Final = "workflow_execution_continued_as_new_event_attributes"
-        return Findings(
-            still_open, errors, histories, sum(each.events[-1].HasField(rotated) for each in histories)
-        )
+        threads = self._threads.values()
+        still_open = [thread.key for thread in threads if self._is_open(thread)]
+        return await examine(self._server.client, {each.address: each.watch for each in threads}, still_open)
 
     async def close(self) -> None:
         tidy = not self._stuck and all(self._at_rest(thread) for thread in self._threads.values())
@@ -165,21 +149,6 @@ class TimeSkippingEngine:
                     await self._server.client.get_workflow_handle(thread.address).terminate()
         if not tidy:  # work that was outstanding would keep the clock locked for every later test
             await self._host.close()
-
-    async def _replay(self, histories: list[WorkflowHistory]) -> list[str]:
-        async def each() -> Any:
-            for history in histories:
-                yield history
-
-        watches = {thread.address: thread.watch.for_replay() for thread in self._threads.values()}
-        replayer = Replayer(
-            workflows=[AgentThreadWorkflow],
-            runtime=self._server.client.service_client.config.runtime,
-            **WatchingRunner(watches).options,
-        )
-        results = await replayer.replay_workflows(each(), raise_on_replay_failure=False)
-        failures = [*results.replay_failures.values(), *(watch.failure for watch in watches.values())]
-        return [describe(failure) for failure in failures if failure]
 
     async def _serve(self, thread: _Thread, step: Step[Any, Any], payload: Any) -> Any:
         """Runs as the activity. The world makes the attempt, and this waits to hear how it went."""
@@ -238,7 +207,7 @@ class TimeSkippingEngine:
         watch, state = thread.watch, thread.watch.latest
         if state is None or state.gone or not state.caught_up:
             return thread.signals_sent == 0
-        if thread.deciding:
+        if watch.deciding:
             before = watch.committed if watch.committed and watch.committed.run_id == state.run_id else None
             started = state.remote & before.remote if before else set()
             # This server issues no retry while a workflow task is in flight, so only first attempts are awaited.

@@ -54,6 +54,11 @@ class Watch:
         self._changed = changed
         self._inputs: dict[tuple[str, int], tuple[str, bytes]] = {}
 
+    @property
+    def deciding(self) -> bool:
+        """Whether a workflow task is in flight, waiting for its bookkeeping."""
+        return self.latest is not None and not self.latest.gone and bool(self.latest.local)
+
     def for_replay(self) -> "Watch":
         """A new watch that holds a replayer to the inputs that this one saw."""
         watch = Watch(lambda _: None)

@@ -31,11 +31,23 @@ WRITES = [
     "apply_thread_cancellation:2/write:stop_run",
 ]
 
+BOOKING = {
+    "tools": {"book": {"undo": "cancelled"}, "pay": {"approval": "Sure?", "undo": "refunded"}},
+    "model": [{"calls": ["book"]}, {"calls": ["pay"]}],
+    "steps": [{"send": "Book it"}, "cancel"],
+    "expect": {"runs": ["cancelled"], "undos": ["book"]},
+}
+TROUBLES = {
+    "a kill in an undo": {"faults": [{"crash": "compensate_tool", "at": "effect"}]},
+    "a kill after a rotation": {"rotate_after": 1, "faults": [{"crash": "run_turn", "turn": 2}]},
+    "stalled attempts": {"faults": [{"pause": "run_turn", "at": "effect"}, {"pause": "finalize_tool_group"}]},
+}
+
 
 def outcome(played):
     assert played.ok, played.skipped or played.report()
     record = played.record
-    return record.transcript, record.runs, record.executions, record.model_calls
+    return record.transcript, record.runs, record.executions, record.model_calls, record.rotations
 
 
 @pytest.mark.parametrize(
@@ -47,6 +59,13 @@ def outcome(played):
 )
 async def test_our_scenarios_end_as_on_sim(file, engines):
     scenario = load_scenario(file)
+    assert outcome(await play(scenario, "server", engines=engines)) == outcome(await play(scenario, "sim"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trouble", TROUBLES)
+async def test_what_our_scenarios_leave_out_ends_as_on_sim(trouble, engines):
+    scenario = Scenario.from_data(BOOKING | TROUBLES[trouble])
     assert outcome(await play(scenario, "server", engines=engines)) == outcome(await play(scenario, "sim"))
 
 

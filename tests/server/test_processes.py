@@ -77,10 +77,12 @@ async def test_a_crash_is_a_sigkill_that_only_temporals_timeouts_reveal(engines,
         await thread.send("Charge it")
 
         assert [number for _, number in sent] == [signal.SIGKILL] * 2
-        assert len({os.getpid(), harness.world.engine.worker.pid, *(each.pid for each, _ in sent)}) == 4
+        assert len({os.getpid(), *(each.pid for each, _ in sent)}) == 3
         assert survivors(each for each, _ in sent) == []
         thread.expect(runs=["completed"], calls=["outcome_unknown"], executions={"charge": 1})
+        last = psutil.Process(harness.world.engine.worker.pid)
 
+    assert survivors([last]) == []
     events = harness.record.histories[0].events
     failures = [event.activity_task_started_event_attributes.last_failure for event in events]
     assert TimeoutType.TIMEOUT_TYPE_HEARTBEAT in [each.timeout_failure_info.timeout_type for each in failures]

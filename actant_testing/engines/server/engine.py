@@ -4,21 +4,21 @@ import asyncio
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Final, Self
+from typing import Any, Self
 
-from temporalio.client import Client, WorkflowHistory
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCError, RPCStatusCode
-from temporalio.worker import Replayer
 
 from actant.durations import format_seconds
-from actant.errors import InfrastructureError, StepFailedError, describe
+from actant.errors import InfrastructureError, StepFailedError
 from actant.identity import ThreadKey
 from actant.runtime.activities import Services
-from actant.runtime.temporal import AgentThreadWorkflow, TemporalCourier, TemporalSettings, workflow_id
+from actant.runtime.temporal import TemporalCourier, TemporalSettings, workflow_id
 from actant.workflows.inbox import ResolutionSignal, Signal
 from actant.workflows.steps import STEPS
+from actant_testing.engines.histories import examine
 from actant_testing.engines.protocol import EngineFailure, Findings, RemoteSteps, Task
 from actant_testing.engines.server.database import fresh_stores
 from actant_testing.engines.server.following import Followed, Slot
@@ -27,7 +27,7 @@ from actant_testing.engines.server.news import Arrived, CancelHeard, News
 from actant_testing.engines.server.process import WorkerProcess
 from actant_testing.engines.server.puppet import Puppet
 from actant_testing.engines.server.worker import SILENCE, WorkerSettings
-from actant_testing.engines.watch import WORKER_LOST, WatchingRunner
+from actant_testing.engines.watch import WORKER_LOST
 from actant_testing.errors import EngineCannot
 
 _LOOK_AGAIN_SECONDS = 0.05
@@ -82,15 +82,16 @@ class ServerEngine(RemoteSteps):
         await self._quiet()
 
     def is_deciding(self, thread: ThreadKey) -> bool:
-        return self._threads[workflow_id(thread, self._name)].deciding
+        return self._threads[workflow_id(thread, self._name)].watch.deciding
 
     async def report(self, task: Task, outcome: object) -> None:
         slot = self._slots[task]
         thread, place = self._threads[slot.first.address], (slot.first.run_id, task.seq)
         if thread.slots.get(place) is slot:
             del thread.slots[place]
+            # An error that the step did not raise is the world's way to say that it has given the attempt up.
             lost = isinstance(outcome, Exception) and outcome is not slot.raised and not task.cancel_requested
-            if slot.activity and lost and slot.activity is not slot.first:
+            if slot.activity and lost and slot.activity is not slot.first:  # its retry is here already
                 self._admit(thread, slot.activity)
             elif slot.activity:
                 told = SILENCE if lost else thread.postpone(task, outcome, self.now)
@@ -126,16 +127,14 @@ class ServerEngine(RemoteSteps):
 
     async def findings(self) -> Findings:
         await self._quiet()
-        histories, still_open, rotations = [], [], 0
-        rotated: Final = "workflow_execution_continued_as_new_event_attributes"
-        for thread in self._threads.values():
-            for run_id in thread.watch.signals_seen:
-                handle = self._client.get_workflow_handle(thread.address, run_id=run_id)
-                histories.append(history := await handle.fetch_history())
-                rotations += history.events[-1].HasField(rotated)
-                if (await handle.describe()).close_time is None:
-                    still_open.append(thread.key)
-        return Findings(still_open, await self._replay(histories) if histories else [], histories, rotations)
+        still_open = [
+            thread.key
+            for thread in self._threads.values()
+            if thread.signals_sent and (await self._describe(thread)).close_time is None
+        ]
+        return await examine(
+            self._client, {each.address: each.watch for each in self._threads.values()}, still_open
+        )
 
     async def close(self) -> None:
         await self._cleanup.aclose()
@@ -169,17 +168,11 @@ class ServerEngine(RemoteSteps):
             if slot.activity:
                 self.worker.reply.notify(slot.activity.ticket, StepFailedError(WORKER_LOST))
 
-    async def _replay(self, histories: list[WorkflowHistory]) -> list[str]:
-        async def each() -> AsyncIterator[WorkflowHistory]:
-            for history in histories:
-                yield history
-
-        watches = {address: thread.watch.for_replay() for address, thread in self._threads.items()}
-        runtime, options = self._client.service_client.config.runtime, WatchingRunner(watches).options
-        replayer = Replayer(workflows=[AgentThreadWorkflow], runtime=runtime, **options)
-        results = await replayer.replay_workflows(each(), raise_on_replay_failure=False)
-        failures = [*results.replay_failures.values(), *(watch.failure for watch in watches.values())]
-        return [describe(failure) for failure in failures if failure]
+    async def _describe(self, thread: Followed) -> WorkflowExecutionDescription:
+        try:
+            return await self._client.get_workflow_handle(thread.address).describe()
+        except RPCError as error:
+            raise EngineFailure(f"Temporal stopped answering: {error}") from error
 
     def _hear(self, news: News) -> None:
         thread = self._threads[news.address]
@@ -217,6 +210,7 @@ class ServerEngine(RemoteSteps):
                 raise failure
 
     async def _quiet(self, backoff: float = 0) -> None:
+        """Wait until every workflow is at rest. After a loss, that takes one of the server's timeouts."""
         allowed = self._patience + self._timeout + backoff
         deadline = time.monotonic() + allowed
         while True:
@@ -241,12 +235,8 @@ class ServerEngine(RemoteSteps):
             return busy
         # The worker does not learn at once that a task it completed had already timed out.
         for thread in threads:
-            if not thread.deciding and (state := thread.watch.committed) is not thread.confirmed:
-                try:
-                    described = await self._client.get_workflow_handle(thread.address).describe()
-                except RPCError as error:
-                    raise EngineFailure(f"Temporal stopped answering: {error}") from error
-                if described.raw_description.HasField("pending_workflow_task"):
+            if not thread.watch.deciding and (state := thread.watch.committed) is not thread.confirmed:
+                if (await self._describe(thread)).raw_description.HasField("pending_workflow_task"):
                     return thread
                 thread.confirmed = state
         return None

@@ -42,6 +42,7 @@ class _Expiry:
 class Followed:
     key: ThreadKey
     address: str
+    """The workflow id."""
     watch: Watch = field(default_factory=lambda: Watch(lambda _: None))
     signals_sent: int = 0
     slots: dict[tuple[str, int], Slot] = field(default_factory=dict)
@@ -52,11 +53,6 @@ class Followed:
     """The last commit that the server is known to have."""
     _expiries: dict[str, _Expiry] = field(default_factory=dict)
     _instances: dict[int, Incarnation] = field(default_factory=dict)
-
-    @property
-    def deciding(self) -> bool:
-        state = self.watch.latest
-        return state is not None and not state.gone and bool(state.local)
 
     def hear(self, news: Activated | Reported, now: float) -> None:
         before = self.watch.committed
@@ -85,7 +81,7 @@ class Followed:
         return lost
 
     def lose_worker(self) -> None:
-        if self.watch.latest and self.deciding:
+        if self.watch.latest and self.watch.deciding:
             self.watch.latest.gone = True
         self._instances.clear()
         self.lose_bookkeeping()
@@ -93,6 +89,7 @@ class Followed:
             slot.activity = None
 
     def at_rest(self, now: float) -> bool:
+        """Whether every step that the workflow asked for has arrived, and it has heard all that it was told."""
         state, committed = self.watch.latest, self.watch.committed
         if state is None or state.gone or not state.caught_up:
             return self.signals_sent == 0
@@ -101,7 +98,7 @@ class Followed:
             slot = self.slots.get((state.run_id, seq))
             if slot is None or (seq in before.cancelled and slot.activity and not slot.cancel_heard):
                 return False
-        return self.deciding or (
+        return self.watch.deciding or (
             state.reported == state.activations
             and state.closing != "continue_as_new_workflow_execution"
             and sum(self.watch.signals_seen.values()) >= self.signals_sent

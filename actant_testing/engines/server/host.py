@@ -16,8 +16,8 @@ from actant.durations import to_seconds
 from actant.errors import ActantError
 from actant.runtime.temporal.courier import cause_of
 from actant.terminal import printable
-from actant_testing.engines.server import worker
 from actant_testing.engines.server.link import Link
+from actant_testing.engines.server.own_server import start_server
 from actant_testing.engines.skipping_server import quiet_runtime
 from actant_testing.errors import EngineCannot, SetupError
 
@@ -101,7 +101,7 @@ class ServerHost:
             link, news = self.fork(None)
             news.close()
             try:
-                self._server = link.call(worker.start_server)
+                self._server = link.call(start_server)
             except Exception as error:
                 link.close()
                 raise SetupError(

@@ -15,6 +15,7 @@ import sys
 import traceback
 
 from actant_testing.engines.server import worker
+from actant_testing.engines.server.background import background
 from actant_testing.engines.server.link import Link
 
 
@@ -40,7 +41,7 @@ def _live(calls: socket.socket, news: socket.socket) -> None:
 
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        with worker.child(news):
+        with background.running(news):
             asyncio.run(serve())
     except BaseException:
         traceback.print_exc()

@@ -7,10 +7,16 @@ from collections.abc import AsyncIterator
 from temporalio.testing import WorkflowEnvironment
 
 from actant.runtime.temporal.dev_server import on_free_port
+from actant_testing.engines.server.background import background
 from actant_testing.engines.skipping_server import quiet_runtime
 
 # By default no timer fires in less than a second, and so no retry comes sooner.
 _OPTIONS = ("--dynamic-config-value", 'history.timerProcessorMaxTimeShift="10ms"')
+
+
+def start_server() -> str:
+    """Called in a child of the keeper, which the server does not outlive. Returns its address."""
+    return background.run(background.cleanup.enter_async_context(own_server()))
 
 
 @contextlib.asynccontextmanager

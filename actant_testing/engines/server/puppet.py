@@ -30,6 +30,7 @@ from actant_testing.engines.server.stand_ins import Later, Outcome, await_outcom
 from actant_testing.errors import EngineCannot
 
 _REAL = "real"
+"""In the arguments that the worker sees, the key of a handle to the validated ones."""
 
 
 class InWorker:
@@ -37,9 +38,6 @@ class InWorker:
 
     def __init__(self, name: str, run: Callable[[], Awaitable[Any]]) -> None:
         self.__name__, self.run = name, run
-
-    def __call__(self, *_: object) -> Any:
-        raise NotImplementedError("the rule itself never leaves the worker")
 
 
 class Puppet:
@@ -96,9 +94,8 @@ class Puppet:
         async def run() -> Any:
             try:
                 return transaction()
-            except (
-                StoreUnavailableError
-            ) as outage:  # no test asked for this one, and a step would insist for ever
+            except StoreUnavailableError as outage:
+                # No test asked for this one, and a step would insist for ever.
                 self._fail(EngineFailure(str(outage)))
                 return await self._lane.create_future()
 

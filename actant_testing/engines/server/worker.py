@@ -1,20 +1,15 @@
-"""What runs in the keeper's children: the production worker, or Temporal's dev server.
-
-Temporal and the database have an event loop on a thread of their own. The main thread answers the link.
-"""
+"""The production worker, as it runs in a child of the keeper."""
 
 import asyncio
 import contextlib
 import itertools
 import logging
 import os
-import socket
-import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio import activity
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
@@ -30,15 +25,13 @@ from actant.runtime.temporal import wire
 from actant.runtime.temporal.worker import build_worker
 from actant.workflows.steps import STEPS, Step, StepInput
 from actant_testing.engines.server import news
+from actant_testing.engines.server.background import background
 from actant_testing.engines.server.heartbeats import ShortHeartbeats
 from actant_testing.engines.server.link import Handle, Lent
-from actant_testing.engines.server.own_server import own_server
 from actant_testing.engines.server.stand_ins import GatedStores, into_lane, outcome_of
 from actant_testing.engines.skipping_server import quiet_runtime
 from actant_testing.engines.watch import Incarnation, Watch, WatchingRunner
 from actant_testing.world.lane import Lane
-
-T = TypeVar("T")
 
 SILENCE = "silence"
 """In place of an outcome: the activity stops its heartbeats and never reports, so the server times it out."""
@@ -56,18 +49,6 @@ class WorkerSettings:
     timeout: float
 
 
-class _Child:
-    news: socket.socket
-    loop: asyncio.AbstractEventLoop
-    cleanup = contextlib.AsyncExitStack()
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-
-
-_child = _Child()
-
-
 def warm_up() -> None:
     """Do once, before forking, what each worker would otherwise repeat."""
     for step in STEPS.values():
@@ -80,32 +61,18 @@ def warm_up() -> None:
     logging.getLogger("temporalio").setLevel(logging.ERROR)
 
 
-@contextlib.contextmanager
-def child(news_end: socket.socket) -> Iterator[None]:
-    _child.news, _child.loop = news_end, asyncio.new_event_loop()
-    threading.Thread(target=_child.loop.run_forever, daemon=True).start()
-    try:
-        yield
-    finally:
-        _child.run(_child.cleanup.aclose())
-
-
-def start_server() -> str:
-    """Returns its address. It is stopped when this child ends."""
-    return _child.run(_child.cleanup.enter_async_context(own_server()))
-
-
 def start_worker(settings: WorkerSettings) -> tuple[int, Lent, Lent, Lent]:
     """Returns the process's id, and `perform`, `reply` and `doom`."""
     worker = _Worker()
-    _child.run(worker.start(settings))
-    soon = _child.loop.call_soon_threadsafe
-    return (
-        os.getpid(),
-        Lent(worker.perform),
-        Lent(lambda *args: soon(worker.reply, *args) and None),
-        Lent(lambda address: soon(worker.doom, address) and None),
-    )
+    background.run(worker.start(settings))
+    return os.getpid(), Lent(worker.perform), _in_background(worker.reply), _in_background(worker.doom)
+
+
+def _in_background(function: Callable[..., None]) -> Lent:
+    def schedule(*args: object) -> None:
+        background.loop.call_soon_threadsafe(function, *args)
+
+    return Lent(schedule)
 
 
 class _Relay(Watch):
@@ -130,21 +97,24 @@ class _Relay(Watch):
 
 
 class _Relays(dict[str, Watch]):
-    tell: Callable[[news.News], None]
+    """Has a relay for any workflow id."""
+
+    def __init__(self, tell: Callable[[news.News], None]) -> None:
+        self._tell = tell
 
     def get(self, address: str) -> Watch:  # type: ignore[override]
-        return self.setdefault(address, _Relay(address, self.tell))
+        return self.setdefault(address, _Relay(address, self._tell))
 
 
 class _Worker:
     def __init__(self) -> None:
-        self._relays = _Relays()
         self._tickets = itertools.count()
         self._replies: dict[int, asyncio.Future[Any]] = {}
 
     async def start(self, settings: WorkerSettings) -> None:
-        _, stream = await asyncio.open_connection(sock=_child.news)
-        self._tell = self._relays.tell = partial(news.write, stream)
+        _, stream = await asyncio.open_connection(sock=background.news)
+        self._tell = partial(news.write, stream)
+        self._relays = _Relays(self._tell)
         self._stores = SqlStores(settings.database, connections=1)
         client = await Client.connect(
             settings.address, namespace=settings.namespace, runtime=quiet_runtime(), identity="actant-test"
@@ -165,7 +135,7 @@ class _Worker:
     ) -> Lent:
         """Begin an attempt, and run it until it waits for the test's process. Returns what cancels it."""
         lane = Lane()
-        stores: Any = GatedStores(ports.stores, self._stores, _child.run)  # steps only read and write
+        stores: Any = GatedStores(ports.stores, self._stores, background.run)  # steps only read and write
         services = replace(ports, stores=stores)
         main = lane.create_task(run_step(services, STEPS[step], payload, identity))
         main.add_done_callback(lambda _: done(outcome_of(main)))
@@ -184,7 +154,7 @@ class _Worker:
         """Runs as the activity. The attempt runs beside it, so that it can live on as a zombie."""
         info, ticket = activity.info(), next(self._tickets)
         address, run_id, seq = info.workflow_id or "", info.workflow_run_id or "", int(info.activity_id)
-        reply = self._replies[ticket] = _child.loop.create_future()
+        reply = self._replies[ticket] = background.loop.create_future()
         self._tell(news.Arrived(address, run_id, seq, ticket, step.name, payload, info.is_local, identity))
         try:
             outcome = await asyncio.shield(reply)
