@@ -31,3 +31,7 @@ def can_fail(point: str) -> bool:
 
 def is_read(point: str) -> bool:
     return "/read:" in point
+
+
+def is_in_body(point: str) -> bool:
+    return "/body/" in point or "/mark:" in point

@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+from unittest import mock
 
 import hypothesis
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 
 from actant.agents import with_subagents
 from actant_testing import strategies
 from actant_testing.engines import Engines
 from actant_testing.errors import SetupError
-from actant_testing.faults import Fault
+from actant_testing.faults import Fault, spots
 from actant_testing.scenarios import Scenario, play
 from actant_testing.scenarios.schema import ScenarioSpec
 from actant_testing.search import findings
@@ -49,7 +51,9 @@ def generate(strategy: st.SearchStrategy[T], count: int, seed: int | str) -> lis
     def collect(example: T) -> None:
         found.append(example)
 
-    collect()
+    # Hypothesis mixes in literals from whichever modules are loaded, and those differ between processes.
+    with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True):
+        collect()
     return found
 
 
@@ -63,18 +67,13 @@ class _Batch:
 
     async def __call__(self, engines: Engines) -> Tally:
         tally, origin, rounds = Tally(), self.source.load(), 0
+        chooser = random.Random(self.seed)
         while (left := self.cases - tally.cases - tally.skipped.total()) > 0:
             rounds += 1
             # A scenario is played once as drawn, and once more for each fault that is then added to it.
-            strikes = st.lists(st.integers(0, 2**20), min_size=_STRIKES, max_size=_STRIKES)
-            examples = generate(
-                st.tuples(self._strategy(origin), strikes),
-                left // (_STRIKES + 1) + 2,
-                f"{self.seed}/{rounds}",
-            )
-            for data, picks in examples:
+            for data in generate(self._strategy(origin), left // (_STRIKES + 1) + 2, f"{self.seed}/{rounds}"):
                 await self._play(
-                    origin.varied(ScenarioSpec.model_validate(data)), data, picks, tally, engines
+                    origin.varied(ScenarioSpec.model_validate(data)), data, chooser, tally, engines
                 )
         return tally
 
@@ -94,23 +93,27 @@ class _Batch:
         return strategies.scenarios_around(self.source.data, tools)
 
     async def _play(
-        self, scenario: Scenario, data: Data, picks: Sequence[int], tally: Tally, engines: Engines
+        self, scenario: Scenario, data: Data, chooser: random.Random, tally: Tally, engines: Engines
     ) -> None:
         faults: tuple[Fault, ...] = ()
-        for pick in (*picks, None):
+        for _ in range(_STRIKES + 1):
             if tally.cases + tally.skipped.total() >= self.cases:
                 return
             played = await play(scenario, self.engine, engines=engines, searching=True, faults=faults)
             tally.count(played, self.source.index, data, faults)
             tally.reached.update(set(reached_by(played.record)))
-            points = played.record.points
-            if pick is None or not played.ok or not points:
+            if not played.ok or not played.record.points:
                 return
-            chooser = random.Random(f"{pick}/{len(faults)}/{len(points)}")
-            # Half the time, strike the recovery from the last fault.
-            if faults and faults[-1].point in points and chooser.random() < 0.5:
-                points = points[points.index(faults[-1].point) :][:30]
-            faults = (*faults, chooser.choice(faults_at(chooser.choice(points))))
+            faults = (*faults, _next_fault(played.record.points, faults, chooser))
+
+
+def _next_fault(points: Sequence[str], faults: Sequence[Fault], chooser: random.Random) -> Fault:
+    """Favours the recovery from the last fault, where the runtime's bugs are, and bodies, where users' are."""
+    if faults and faults[-1].point in points and chooser.random() < 0.5:
+        points = points[points.index(faults[-1].point) :][:30]
+    elif chooser.random() < 0.25:
+        points = [point for point in points if spots.is_in_body(point)] or points
+    return chooser.choice(faults_at(chooser.choice(points)))
 
 
 def _batches(

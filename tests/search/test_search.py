@@ -81,7 +81,7 @@ def test_a_bug_between_two_lines_of_a_tool_is_found_once_shrunk_and_confirmed(ca
 
 async def test_explore_checks_a_users_invariants_around_a_scenario(careless, tmp_path):
     with pytest.raises(HarnessFailure, match="refunded_once: 2 refunds"):
-        await explore(careless, cases=1000, jobs=1, out=tmp_path / "out")
+        await explore(careless, cases=300, jobs=1, out=tmp_path / "out")
 
 
 async def test_a_failure_that_cannot_be_confirmed_says_so(careless, tmp_path, monkeypatch):
@@ -158,6 +158,11 @@ async def test_generated_cases_hold_and_reach_every_state(tmp_path):
     result = await explore(cases=1500, seed=3, jobs=1, out=tmp_path)
     assert result.cases == 1500
     assert [state for state in STATES if not result.reached[state]] == []
+
+
+async def test_a_seed_gives_the_same_cases_on_any_number_of_cores(tmp_path):
+    alone, shared = [await explore(cases=600, seed=5, jobs=jobs, out=tmp_path) for jobs in (1, 2)]
+    assert alone.reached == shared.reached
 
 
 def test_explore_reports_what_it_reached_and_what_it_did_not(tmp_path):
