@@ -12,7 +12,9 @@ _WORDS: dict[Any, str] = {str: "text", bool: "True or False", int: "a whole numb
 
 def check_kind(what: str, value: object, kind: Any, *, optional: bool = False) -> None:
     if not (isinstance(value, kind) or (optional and value is None)):
-        raise DefinitionError(f"{what} must be {_WORDS.get(kind, f'a {kind.__name__}')}, not {value!r:.80}")
+        raise DefinitionError(
+            f"{what} must be {_WORDS.get(kind, f'of the type {kind.__name__}')}, not {value!r:.80}"
+        )
 
 
 def listed(what: str, values: Iterable[T], kind: Any = object) -> tuple[T, ...]:

@@ -13,7 +13,7 @@ from actant.errors import RunCancelledError, StepFailedError, describe
 from actant.identity import ThreadKey, check_tenant
 from actant.invoking import invoke, outcome_of
 from actant.runtime.activities import Services
-from actant.runtime.events import CallWaiting, Event, EventHub
+from actant.runtime.events import CallFinished, CallWaiting, Event, EventHub
 from actant.runtime.hooks import Hooks
 from actant.runtime.local import LocalCourier
 from actant.runtime.stores import MemoryStores, Rows, Stores, queries
@@ -29,13 +29,12 @@ Responder = Callable[[CallRecord], object]
 
 
 class _Hub(EventHub):
-    def __init__(self, hooks: Hooks, on_wait: Callable[[CallRecord], None]) -> None:
+    def __init__(self, hooks: Hooks, observe: Callable[[Event], None]) -> None:
         super().__init__(hooks.sink)
-        self._on_wait = on_wait
+        self._observe = observe
 
     def post(self, event: Event) -> None:
-        if isinstance(event, CallWaiting):
-            self._on_wait(event.call)
+        self._observe(event)
         super().post(event)
 
 
@@ -57,12 +56,13 @@ class AgentRunner:
         hooks: Hooks | None = None,
     ) -> None:
         check_tenant(tenant)
+        check_kind("a runner's agent", agent, Agent)
         check_kind("approve of a runner", approve, Callable, optional=True)
         check_kind("answer of a runner", answer, Callable, optional=True)
         hooks = hooks or Hooks()
         self._agent, self._tenant = agent, tenant
         self._responders = {WaitKind.APPROVAL: approve, WaitKind.QUESTION: answer}
-        self._asking: dict[str, tuple[ThreadKey, asyncio.Task[None]]] = {}
+        self._asking: dict[str, asyncio.Task[None]] = {}
         self._revived: set[ThreadKey] = set()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checkpoint = None
@@ -72,7 +72,7 @@ class AgentRunner:
             self._checkpoint = SqlStores(os.fspath(checkpoint))
         self._ready: asyncio.Task[object] | None = None
         self._stores: Stores = self._checkpoint or MemoryStores()
-        self._hub = _Hub(hooks, self._on_wait)
+        self._hub = _Hub(hooks, self._observe)
         self._courier = LocalCourier(lambda: services)
         services: Services = Services(self._stores, to_resolver([agent]), self._courier, self._hub, hooks)
 
@@ -182,17 +182,20 @@ class AgentRunner:
         """Wait for a thread and then for its children, which may still be repairing themselves."""
         if task := self._courier.tasks.get(key):
             await asyncio.shield(task)
-        for thread, asking in list(self._asking.values()):
-            if thread == key:
-                asking.cancel()
         if self._courier.tasks:
             for child in await self._children(key):
                 await self._until_idle(child)
 
+    def _observe(self, event: Event) -> None:
+        if isinstance(event, CallWaiting):
+            self._on_wait(event.call)
+        elif isinstance(event, CallFinished) and (asking := self._asking.get(event.call.id)):
+            asking.cancel()
+
     def _on_wait(self, call: CallRecord) -> None:
         if call.wait and call.wait.kind in self._responders and call.id not in self._asking:
             task = asyncio.create_task(self._respond(call, call.wait.kind))
-            self._asking[call.id] = call.thread, task
+            self._asking[call.id] = task
             task.add_done_callback(lambda _: self._asking.pop(call.id))
 
     async def _respond(self, call: CallRecord, kind: WaitKind) -> None:

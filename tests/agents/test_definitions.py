@@ -175,6 +175,7 @@ BAD = {
     "more than zero": lambda: Agent(id="a", max_turns=0),
     "max_turns of a must be a whole number": lambda: Agent(id="a", max_turns="3"),
     "two different agents": lambda: AgentRunner(Agent(id="support", tools=[TaskTool([support])]), tenant="t"),
+    "agent must be of the type Agent": lambda: AgentRunner("support", tenant="t"),
     "approve of a runner must be a function": lambda: AgentRunner(support, tenant="t", approve=True),
     "a method publish": lambda: Hooks(sink=print),
     "on_completion are a list": lambda: Hooks(on_completion=print),

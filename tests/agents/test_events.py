@@ -13,6 +13,7 @@ from actant.providers import ModelResponse
 from actant.runtime.events import Event, event_from_json, event_to_json
 from actant_testing import Harness, Outcome, ScriptedModel, Turn, call, say, scripted_tool
 from tests.agents.support import Collected, Stuck, agent, task
+from tests.runtime.conftest import make_runtime, serve  # noqa: F401
 
 
 def family():
@@ -149,6 +150,30 @@ async def test_a_grandchilds_events_reach_the_roots_listeners_and_the_sink_but_n
     assert {(event.origin.root, event.origin.trace_id) for event in heard} == {
         (runner.thread().key, "trace-1")
     }
+
+
+@pytest.mark.slow
+async def test_a_sink_carries_a_familys_events_from_a_worker_to_a_client_on_a_real_server(
+    make_runtime, serve
+):  # noqa: F811
+    client = await make_runtime()
+
+    class Broker:
+        async def publish(self, event):
+            client.events.post(event_from_json(event_to_json(event)))
+
+    await serve([family()], hooks=Hooks(sink=Broker()))
+    thread, said = client.thread("root", "t1", tenant="t"), defaultdict(str)
+    async with thread.events() as events:
+        await thread.send("Book it")
+        async for event in events:
+            if event.type == "text_delta":
+                said[event.origin.thread.agent_id] += event.text
+            elif event.type == "call_waiting" and event.call.name == "pay":
+                await thread.approve(event.call.id)
+            elif event.type == "run_finished" and event.origin.thread == thread.key:
+                break
+    assert said == {"root": "Let me see.Booked.", "child": "Flight at nine."}
 
 
 class Failing(Collected):

@@ -102,7 +102,7 @@ def test_content_cannot_pass_for_a_reference(uri):
 
 async def test_a_message_or_result_with_anything_but_references_is_refused():
     runner = AgentRunner(agent(), tenant="t")
-    with pytest.raises(DefinitionError, match="must be a Media"):
+    with pytest.raises(DefinitionError, match="must be of the type Media"):
         await runner.run("Look", media=[b"\x89PNG"])
     assert await runner.thread().messages() == []
     with pytest.raises(DefinitionError, match="are a list, not Media"):

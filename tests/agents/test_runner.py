@@ -140,6 +140,23 @@ async def test_a_callback_that_outlasts_the_wait_is_cancelled():
     assert result.reason == "expired"
 
 
+async def test_a_childs_callback_is_cancelled_when_its_parent_stops_waiting():
+    stuck = Stuck()
+
+    async def last_turn(messages):
+        if len(messages) == 1:
+            return task("child")
+        if stuck.began.is_set():
+            await stuck.told.wait()
+        return "Done."
+
+    child = agent("child", call("pay"), tools=[scripted_tool("pay", approval="Pay?")])
+    parent = agent(
+        "a", last_turn, tools=[TaskTool([child], expires="200ms")], model_timeout=10, model_attempts=1
+    )
+    assert (await AgentRunner(parent, tenant="t", approve=stuck).run("Go")).outcome == "completed"
+
+
 async def test_a_token_that_is_already_cancelled_keeps_the_message_and_pays_for_nothing():
     (token := CancellationToken()).cancel()
     runner = AgentRunner(greeter := agent("a", say("Hello.")), tenant="t")
