@@ -1,8 +1,10 @@
-"""Bounds every wait in these tests."""
+"""Bounds every wait in these tests, and lends them runtimes on a real server."""
 
 import asyncio
 
 import pytest
+
+from tests.runtime.conftest import make_runtime, serve  # noqa: F401
 
 DEADLINE = 120
 

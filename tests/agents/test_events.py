@@ -13,7 +13,6 @@ from actant.providers import ModelResponse
 from actant.runtime.events import Event, event_from_json, event_to_json
 from actant_testing import Harness, Outcome, ScriptedModel, Turn, call, say, scripted_tool
 from tests.agents.support import Collected, Stuck, agent, task
-from tests.runtime.conftest import make_runtime, serve  # noqa: F401
 
 
 def family():
@@ -65,6 +64,12 @@ async def test_a_consumer_that_hears_everything_is_never_behind_the_stores_even_
                 await consumer.hear(event)
             heard = len(harness.record.events)
             assert consumer.messages == thread.messages
+
+
+async def test_a_run_that_ends_on_its_results_announces_them():
+    runner = AgentRunner(agent("a", call("look"), tools=[scripted_tool("look")], max_turns=1), tenant="t")
+    lengths = [event.length async for event in runner.stream("Go") if event.type == "messages_appended"]
+    assert lengths == [1, 2, 3]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -155,7 +160,7 @@ async def test_a_grandchilds_events_reach_the_roots_listeners_and_the_sink_but_n
 @pytest.mark.slow
 async def test_a_sink_carries_a_familys_events_from_a_worker_to_a_client_on_a_real_server(
     make_runtime, serve
-):  # noqa: F811
+):
     client = await make_runtime()
 
     class Broker:
