@@ -26,6 +26,9 @@ Action = Callable[..., Awaitable[View]]
 
 _LOOK_SECONDS = 0.25
 
+_tenant = click.option(
+    "--tenant", required=True, envvar="ACTANT_TENANT", show_envvar=True, help="Whose threads these are."
+)
 _by = click.option("--by", metavar="NAME", help="Who decided. It is stored with the call.")
 
 
@@ -54,7 +57,7 @@ def _subcommand(name: str, *arguments: str, signals: bool) -> Callable[[Action],
         made = deployment_options(run)
         for decorate in (
             click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
-            click.option("--tenant", required=True, envvar="ACTANT_TENANT", show_envvar=True),
+            _tenant,
             *(click.argument(each) for each in reversed(arguments)),
         ):
             decorate(made)
@@ -110,7 +113,10 @@ async def show(runtime: "AgentRuntime", tenant: str, agent: str, thread: str) ->
 @_subcommand("waiting", signals=False)
 @click.argument("names", nargs=-1, metavar="[AGENT THREAD]")
 async def waiting(runtime: "AgentRuntime", tenant: str, names: Sequence[str]) -> View:
-    """List the calls that wait for a person: a tenant's, or one thread's."""
+    """List the calls that wait for a person.
+
+    These are the whole tenant's, unless a thread is named.
+    """
     if not names:
         return views.waiting(await runtime.waiting_calls(tenant=tenant))
     if len(names) != 2:
