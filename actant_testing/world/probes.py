@@ -18,6 +18,7 @@ from actant.tools.admission import AdmissionPolicy, AdmissionRequest, Decision
 from actant.tools.context import ToolContext
 from actant.tools.definition import Tool
 from actant.tools.signature import Body
+from actant_testing.engines.protocol import RemoteSteps
 from actant_testing.fakes.model import ScriptedModel, ScriptExhausted
 from actant_testing.fakes.tools import Instant, ScriptedBody
 from actant_testing.faults import spots
@@ -30,6 +31,10 @@ REAL_MODEL = (
     "a real model provider was called in a test; give the thread a ScriptedModel, "
     "or opt in with allow_real_model=True"
 )
+
+# The time-skipping server's clock also runs in real time. A shorter back-off could end by itself while other
+# threads are at work, and the order of events would then depend on the machine's speed.
+_OUTAGE_SECONDS = 60.0
 
 
 class Permissions(Protocol):
@@ -189,4 +194,9 @@ class _Model:
                 return ModelResponse("That is all.")
             probes.world.observer.problem("script-exhausted", str(error))
             raise
-        return await model.play(turn, request, listener, hold=partial(probes.holds.hold, MODEL))
+        try:
+            return await model.play(turn, request, listener, hold=partial(probes.holds.hold, MODEL))
+        except ProviderUnavailableError as outage:
+            if not isinstance(probes.world.engine, RemoteSteps):
+                outage.retry_after = _OUTAGE_SECONDS
+            raise

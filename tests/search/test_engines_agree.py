@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
-from actant_testing import Scenario, load_scenario, play, strategies
+from actant import Agent, TaskTool, tool
+from actant_testing import Harness, Scenario, ScriptedModel, call, load_scenario, play, say, strategies
 from actant_testing.engines import Engines
 from actant_testing.scenarios import find_scenarios
 from actant_testing.search.exploring import generate
@@ -37,7 +39,24 @@ async def test_our_scenarios_give_the_same_rows_and_the_same_order_of_events():
     await assert_agree(map(load_scenario, find_scenarios([SCENARIOS])))
 
 
-@pytest.mark.parametrize("seed", range(4))
+async def test_a_back_off_does_not_end_while_another_thread_takes_its_time():
+    @tool
+    def crawl() -> None:
+        time.sleep(1.5)  # longer than the runtime's first back-off
+
+    slow, down = Agent(id="slow", tools=[crawl]), Agent(id="down")
+    tasks = [call("task", {"agent": name, "message": "Go"}) for name in ("down", "slow")]
+    models = {"slow": ScriptedModel(call("crawl"), "A"), "down": ScriptedModel(say("B", unavailable=1))}
+    async with Harness("time-skipping") as harness:
+        lead = Agent(id="lead", tools=[TaskTool([slow, down])])
+        thread = await harness.thread(lead, model=ScriptedModel(tasks, "Done."), models=models)
+        await thread.send("Go")
+
+    asked = [seen.thread.agent_id for seen in harness.record.requests]
+    assert asked == ["lead", "down", "slow", "slow", "down", "lead"]
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 async def test_generated_scenarios_do_too(seed):
     generated = generate(strategies.scenarios(), 50, seed)
     assert len(generated) == 50
