@@ -8,7 +8,7 @@ import pytest
 
 from actant import AgentRuntime
 from actant.runtime.stores.sql import SqlStores
-from actant.runtime.temporal.dev_server import free_port
+from actant.runtime.temporal.dev_server import DevServer, free_port
 from tests.commands.test_thread import SUPPORT, THREAD
 from tests.runtime.support import ask, histories_of, result_of
 from tests.support.postgres import shared_postgres
@@ -75,6 +75,22 @@ async def test_a_worker_stops_while_its_database_is_down_and_no_run_is_lost(site
     gate = [PROGRAM.with_name("actant-test"), "replay", file]
     replayed = subprocess.run(gate, capture_output=True, text=True, timeout=PATIENCE)
     assert replayed.returncode == 0, replayed
+
+
+@pytest.mark.slow
+async def test_a_worker_outlives_a_restart_of_temporal(tmp_path):
+    require_temporal()
+    server = DevServer(free_port(), file=tmp_path / "temporal.db")
+    async with Site(tmp_path, server.address) as site:
+        with server:
+            await site.run("db", "upgrade")
+            await site.worker(SUPPORT)
+            (waiting,) = (await site.json("thread", "send", *THREAD, "refund A1", "--wait"))["waiting"]
+        assert "cannot connect" in await site.refusal("thread", "approve", *THREAD, waiting["call"])
+        with server:
+            assert (await site.json("thread", "approve", *THREAD, waiting["call"]))["outcome"] == "accepted"
+            assert (await site.json("thread", "send", *THREAD, "Hello", "--wait"))["run"]["reply"] == "Hello"
+    assert (tmp_path / "notes.txt").read_text() == "refunded A1\n"
 
 
 @pytest.mark.slow

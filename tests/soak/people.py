@@ -31,9 +31,15 @@ class Person:
 
     async def _race(self):
         """A cancellation races the approval, and sweeps up a queued message. The next one starts a run."""
-        _, call = await self._ask_for_refund()
+        receipt, call = await self._ask_for_refund()
         await self._send("mail")
-        await self._at_once(partial(self._resolve, "approve", call), self.thread.cancel)
+        approve = partial(self._resolve, "approve", call)
+        if self._chance.random() < 0.8:
+            await self._at_once(approve, self.thread.cancel)
+        else:  # on a busy machine the approval would otherwise always be stored first
+            await self.thread.cancel()
+            await self.thread.result(receipt)
+            await approve()
         assert (await self.thread.result(await self._send("reserve"))).outcome == "completed"
 
     async def _queue(self):

@@ -103,8 +103,8 @@ class Soak:
             worker.signal(signal.SIGTERM)
         assert [await worker.ended() for worker in self._workers.values()] == [0, 0]
 
-    def _handle(self, key):
-        return self._runtime.client.get_workflow_handle(workflow_id(key, self._site.name))
+    def _handle(self, key, run_id=None):
+        return self._runtime.client.get_workflow_handle(workflow_id(key, self._site.name), run_id=run_id)
 
     async def _collect(self):
         record = self._record
@@ -115,24 +115,17 @@ class Soak:
         record.threads, record.changes = read_rows(self._postgres, self._url)
         record.changes.sort(key=lambda change: change.at)
         _mark_zombies(record.attempts)
-        replayer, client = Replayer(workflows=[AgentThreadWorkflow]), self._runtime.client
         for key in record.threads:
             if (await self._handle(key).describe()).status is WorkflowExecutionStatus.RUNNING:
                 record.open_workflows.append(key)
+        for key, run_id in {(each.thread, each.label.partition("/")[0]) for each in record.attempts}:
+            record.histories.append(await self._handle(key, run_id).fetch_history())
 
         async def histories():
-            # Visibility lags, so it is asked until it lists the execution of every step that was seen.
-            ran = {attempt.label.partition("/")[0] for attempt in record.attempts}
+            for history in record.histories:
+                yield history
 
-            async def listed():
-                found = [each async for each in client.list_workflows(f"TaskQueue = '{self._site.name}'")]
-                return found if ran <= {each.run_id for each in found} else None
-
-            for each in await until(listed, PATIENCE):
-                handle = client.get_workflow_handle(each.id, run_id=each.run_id)
-                record.histories.append(await handle.fetch_history())
-                yield record.histories[-1]
-
+        replayer = Replayer(workflows=[AgentThreadWorkflow])
         replayed = await replayer.replay_workflows(histories(), raise_on_replay_failure=False)
         record.replay_errors = [f"{run}: {error}" for run, error in replayed.replay_failures.items()]
 

@@ -54,22 +54,23 @@ def ending(call):
 def reached(record):
     """The rare states. A soak that met none of them would prove nothing."""
     starts = Counter(effect.call_id for effect in record.effects)
-    told = Counter((each.action, each.outcome) for each in record.resolutions)
-    approved = {
-        each.call_id for each in record.resolutions if (each.action, each.outcome) == ("approve", "accepted")
-    }
-    cancelled = {call.id for call in record.calls if ending(call) == "cancelled"}
-    cut_short = [call for call, run in unknown_calls(record) if run.stopping]
+    calls = {call.id: call for call in record.calls}
+    cut_short = {call.id for call, run in unknown_calls(record) if run.stopping}
+    approvals = Counter(
+        (each.outcome, "cancelled" if each.call_id in cut_short else ending(calls[each.call_id]))
+        for each in record.resolutions
+        if each.action == "approve"
+    )
     return {
         "bodies lost to a kill": len(unknown_calls(record)) - len(cut_short),
         "idempotent bodies run again": sum(count > 1 for count in starts.values()),
-        "model requests repeated": sum(record.attempts[seen.attempt].number > 1 for seen in record.requests),
-        "steps that met the outage": sum("is unavailable" in (each.error or "") for each in record.attempts),
-        "approvals that lost to a cancellation": len(cancelled - approved),
-        "approvals overtaken by a cancellation": len(
-            approved & (cancelled | {call.id for call in cut_short})
+        "model requests on a retry": sum(
+            record.attempts[seen.attempt].number > 1 for seen in record.requests
         ),
-        "approvals that lost to a rejection": told["reject", "accepted"],
+        "approvals carried out": approvals["accepted", "completed"],
+        "approvals overtaken by a cancellation": approvals["accepted", "cancelled"],
+        "approvals that lost to a cancellation": approvals["conflict", "cancelled"],
+        "approvals that lost to a rejection": approvals["conflict", "rejected"],
         "subagents": sum(bool(state.thread.parent) for state in record.threads.values()),
         "threads left waiting": len(record.open_workflows),
     }
@@ -87,6 +88,7 @@ async def test_the_soak_holds_every_invariant(tmp_path):
             record = await Soak(site, postgres, runtime, seed).run(threads=200, kills=8)
 
     counts = {name: len(getattr(record, name)) for name in ("attempts", "requests", "effects", "histories")}
+    counts["steps that met the outage"] = sum("is unavailable" in str(each.error) for each in record.attempts)
     print(f"seed {seed}", counts, reached(record), sep="\n")
     own = [models_see_only_their_own_thread, every_unknown_outcome_has_its_own_cause]
     violations = record.problems + invariants.check(record, own)
