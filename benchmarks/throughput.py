@@ -123,6 +123,7 @@ async def main(count, threads, postgres):
                 rounds[name].append(await one_round(runners[name], threads, server.process.pid))
         print(f"{threads} threads at once, medians of {count} interleaved rounds, {os.cpu_count()} cores")
         report(rounds)
+        print("target, in memory: at least 1.3 x bare, in at most 35 events")
 
 
 if __name__ == "__main__":
