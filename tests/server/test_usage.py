@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from actant import Agent, ToolContext, tool
 from actant.errors import ProviderUnavailableError
+from actant.runtime.hooks import Hooks
 from actant_testing import Harness, ScriptedModel, call
 from actant_testing.cli import main
 from actant_testing.engines.server.host import TIMEOUT_SETTING
@@ -104,6 +105,16 @@ async def test_a_backoff_too_long_to_sit_through_is_a_skip(engines):
     with pytest.raises(EngineCannot, match="a retry backs off for 45s"):
         async with Harness("server", engines=engines) as harness:
             await (await harness.thread(Agent(id="a"), model=ScriptedModel(down))).send("Hi")
+
+
+async def test_a_hooks_value_that_cannot_reach_the_worker_is_a_skip(engines):
+    async def gate(turn):
+        return threading.Lock()
+
+    with pytest.raises(EngineCannot, match="cannot be sent to the worker's process"):
+        async with Harness("server", engines=engines) as harness:
+            thread = await harness.thread(Agent(id="a"), model=ScriptedModel("Hello"), hooks=Hooks(gate=gate))
+            await thread.send("Hi")
 
 
 @pytest.mark.slow
