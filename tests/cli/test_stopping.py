@@ -105,7 +105,7 @@ def survivors(processes):
     ("arguments", "tool", "name"),
     [
         ("run case.yaml", "waits", "SIGINT"),
-        ("sweep case.yaml --jobs 2", "blocks_a_worker", "SIGTERM"),
+        pytest.param("sweep case.yaml --jobs 2", "blocks_a_worker", "SIGTERM", marks=slow),
         pytest.param("run case.yaml", "waits", "SIGTERM", marks=slow),
         pytest.param("run case.yaml", "waits", "SIGHUP", marks=slow),
         pytest.param("run case.yaml", "blocks", "SIGINT", marks=slow),

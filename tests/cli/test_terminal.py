@@ -52,6 +52,7 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(folder):
     assert "PASS Café" in plain and not COLOUR.search(plain)
 
 
+@pytest.mark.slow
 def test_progress_goes_to_the_terminal_and_a_pipe_gets_plain_results(folder):
     shown, done = on_a_terminal(folder, "stderr")
 
@@ -59,6 +60,7 @@ def test_progress_goes_to_the_terminal_and_a_pipe_gets_plain_results(folder):
     assert re.fullmatch(r"PASS Café ☕ \([\d.]+ s\)\n\n1 passed, 0 failed\n", done.stdout)
 
 
+@pytest.mark.slow
 def test_a_pipe_that_cannot_carry_a_character_gets_its_escape_and_no_progress(folder):
     done = execute(*RUN, cwd=folder, env={"PYTHONIOENCODING": "ascii"})
 

@@ -84,6 +84,7 @@ def test_each_call_and_worker_has_a_lane_with_its_waits_effects_and_crashes(repo
     assert texts(page, ".violation, .chart .suspect") == []
 
 
+@pytest.mark.slow
 def test_marks_stand_in_the_order_of_events_and_never_cover_each_other(report):
     page = report("run", SCENARIOS / "subagents-finish-together.yaml", *SIM, status=0)
 
@@ -97,6 +98,7 @@ def test_marks_stand_in_the_order_of_events_and_never_cover_each_other(report):
         assert before["top"] != after["top"] or before["right"] < after["left"]
 
 
+@pytest.mark.slow
 def test_subagents_have_their_own_lanes_and_transcripts(report):
     page = report("run", SCENARIOS / "subagents-finish-together.yaml", *SIM, status=0)
 
@@ -104,6 +106,7 @@ def test_subagents_have_their_own_lanes_and_transcripts(report):
     assert texts(page, "aside h3") == ["Transcript", "Transcript of flights", "Transcript of hotels"]
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_the_points_that_broke_and_highlights_the_violation(report):
     page = report("sweep", DOUBLE_REFUND, "--jobs", 1, status=1)
 
@@ -122,6 +125,7 @@ def test_a_sweep_shows_the_points_that_broke_and_highlights_the_violation(report
     assert page.evaluate(CONTRAST) >= 4.5
 
 
+@pytest.mark.slow
 def test_every_row_of_a_grid_that_wraps_is_named(report, tmp_path):
     page = report("sweep", write(tmp_path, GREETING), status=0, viewport={"width": 360, "height": 700})
 
@@ -132,6 +136,7 @@ def test_every_row_of_a_grid_that_wraps_is_named(report, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_an_exploration_shows_what_it_reached_and_missed(report):
     page = report("explore", "--cases", 10, status=0)
 
@@ -141,6 +146,7 @@ def test_an_exploration_shows_what_it_reached_and_missed(report):
     assert set(reached).isdisjoint(missed.removeprefix("Not reached: ").rstrip(".").split(", "))
 
 
+@pytest.mark.slow
 def test_a_replay_shows_what_was_recorded_and_what_no_longer_fits(report, tmp_path):
     write(tmp_path, "from actant import Agent\nagent = Agent(id='support')", "toolless.py")
     write(tmp_path, "{", "cut.json")
@@ -153,6 +159,7 @@ def test_a_replay_shows_what_was_recorded_and_what_no_longer_fits(report, tmp_pa
     assert texts(page, ".chart .suspect") and texts(page, ".transcript code.suspect")
 
 
+@pytest.mark.slow
 def test_a_long_run_is_abridged_around_its_crash(report, tmp_path):
     page = report("run", write(tmp_path, LONG), *SIM, status=0)
 
