@@ -151,10 +151,10 @@ def test_a_recorded_history_holds_the_real_timeout_and_passes_the_gate(tmp_path)
 @pytest.mark.slow
 def test_a_sweep_plays_every_case_that_sim_does(tmp_path, monkeypatch):
     monkeypatch.setenv(TIMEOUT_SETTING, "1s")
-    file = write(tmp_path, HELLO)
+    file = write(tmp_path, HELLO + "gate: {refuse_turn: 1, reason: No run has fewer points.}")
     real, sim = (
         json.loads(actant_test("sweep", file, "--out", tmp_path, "--json", *options).stdout)
         for options in (["--engine=server", "--jobs=3"], [])
     )
     assert (real["ok"], real["failures"], real["skipped"]) == (True, [], {})
-    assert real["cases"] == sim["cases"] > 50
+    assert real["cases"] == sim["cases"] > 40
