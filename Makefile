@@ -15,11 +15,12 @@ demo: $(READY)
 
 # Tests that need PostgreSQL, the temporal program or Chromium are skipped without them, and say so.
 test: $(READY)
-	$(BIN)/pytest -n auto -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n auto -m 'not slow' tests scenarios $(ARGS)
 
-# Real kills at every step, the soak, and installs into new environments.
+# Real kills at every step, the soak, installs into new environments, and the examples on other frameworks.
 test-slow: $(READY)
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -m slow tests $(ARGS)
+	$(BIN)/pytest -n auto examples $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
