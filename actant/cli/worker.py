@@ -151,14 +151,17 @@ async def _serve(
     async with deployment.runtime(client, upgrade=upgrade, **served) as runtime:
         stop = _stop_on_signal(drain, local)
         agents = served["agents"]
-        _say(
-            f"serving {'any agent' if callable(agents) else ', '.join(agent.id for agent in agents)} "
-            f"on task queue {deployment.task_queue} of {client['namespace']} at {client['target_host']}"
-        )
+        names = "any agent" if callable(agents) else ", ".join(agent.id for agent in agents)
+        place = f"task queue {deployment.task_queue} of {client['namespace']} at {client['target_host']}"
+        # Not `run_worker`, which checks the schema again: once this says "serving", an outage must not end it.
         try:
-            await runtime.run_worker(until=stop, graceful_shutdown_timeout=timedelta(seconds=drain))
+            async with runtime.worker(graceful_shutdown_timeout=timedelta(seconds=drain)):
+                _say(f"serving {names} on {place}")
+                await stop.wait()
         except RuntimeError as error:
             raise InfrastructureError(f"the worker failed: {printable(str(error), 300)}") from error
+        finally:
+            await runtime.events.flush()
 
 
 def _stop_on_signal(drain: float, local: ExitStack) -> asyncio.Event:
