@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import os
 import statistics
+import sys
 import time
 import uuid
 from collections import defaultdict
@@ -121,6 +122,7 @@ async def main(count, threads, postgres):
             # The order turns, so that neither a busy spell nor the server's growing tables favour one.
             for name in names[number % len(names) :] + names[: number % len(names)]:
                 rounds[name].append(await one_round(runners[name], threads, server.process.pid))
+                print(f"round {number + 1}, {name}: {rounds[name][-1][0]:.1f} runs/s", file=sys.stderr)
         print(f"{threads} threads at once, medians of {count} interleaved rounds, {os.cpu_count()} cores")
         report(rounds)
         print("target, in memory: at least 1.3 x bare, in at most 35 events")
