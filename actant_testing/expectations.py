@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TypedDict, get_args
 
 from actant.calls import CallState, Reason
 from actant.identity import ThreadKey
 from actant.importing import nearest
 from actant.messages import Role
+from actant.runtime.events import Event
 from actant.runtime.stores.records import CallRecord
 from actant.terminal import printable
+from actant_testing.errors import SetupError
 from actant_testing.record import Record, Violation
 from actant_testing.world.mirror import Mirror
 
 CALL_STATUSES = (*(state.value for state in CallState), *(reason.value for reason in Reason))
+EVENT_TYPES = [get_args(event.__annotations__["type"])[0] for event in get_args(Event)]
 
 _Difference = tuple[str, object, object, str | None]
 """What differs, the wanted and the actual value, and the id of the call concerned."""
@@ -159,6 +162,8 @@ class ThreadView:
                 raise NoSuchCall(f"the agent has no tool '{name}'{nearest(name, self.tools)}")
             return self.executions[name]
         if key == "events":
+            if name not in EVENT_TYPES:
+                raise SetupError(f"there is no event '{name}'{nearest(name, EVENT_TYPES)}")
             return sum(event.type == name and event.origin.root == self.key for event in self.record.events)
         call = self.call(name)
         if key == "results":

@@ -16,7 +16,7 @@ from actant.runtime.activities import Services
 from actant.runtime.events import EventHub
 from actant.runtime.hooks import Hooks
 from actant.runtime.stores import MemoryStores, Stores, queries
-from actant.runtime.threads import Thread
+from actant.tools.context import point_listener
 from actant.tools.definition import Tool
 from actant_testing import invariants
 from actant_testing.engines import Engines
@@ -24,6 +24,7 @@ from actant_testing.engines.protocol import EngineFailure, RemoteSteps
 from actant_testing.errors import HarnessFailure, SetupError
 from actant_testing.expectations import ThreadView
 from actant_testing.faults import Fault, FaultKind, Narrowing
+from actant_testing.harness_client import HarnessClient
 from actant_testing.harness_thread import HarnessThread
 from actant_testing.record import Record, Violation
 from actant_testing.reports.failure import format_failure
@@ -76,6 +77,7 @@ class Harness:
         self._world: World | None = None
         self._stores: Stores = MemoryStores()
         self._hubs: dict[ThreadKey, EventHub] = {}
+        self._tool_names: set[str] = set()
         self._published = 0
         self._together = 0
         self._broken = False
@@ -120,6 +122,7 @@ class Harness:
         if key in self._hubs:
             raise SetupError(f"this test already has the thread {key}")
         if tools:
+            tools = replace(agent, tools=tools).tools  # an agent says what is wrong with a tool
             agent = replace(agent, tools=list({tool.name: tool for tool in (*agent.tools, *tools)}.values()))
         family = _with_models(
             with_subagents([agent]), {**(models or {}), **({agent.id: model} if model else {})}
@@ -137,7 +140,8 @@ class Harness:
         world.services[key] = Services(ports, resolve, ports, ports, self._probes.hooks(hooks), ports)
         hub = self._hubs[key] = EventHub(hooks.sink)
         names = [tool.name for member in family.values() for tool in member.tools]
-        client = Thread(key, ObservedStores(self._stores, world.observer), world, hub)
+        self._tool_names.update(names)
+        client = HarnessClient(self, key, ObservedStores(self._stores, world.observer), hub)
         return HarnessThread(self, client, ThreadView(key, world.observer.mirror, self.record, names))
 
     def crash(self, step: str | None = None, **narrowing: Unpack[Narrowing]) -> Awaitable[None]:
@@ -198,7 +202,8 @@ class Harness:
             raise SetupError("this test has ended, or its engine has failed")
         try:
             yield
-            if not self._together:
+            # A tool or hook that acts is part of a settling that is under way, and would wait for itself.
+            if not self._together and point_listener.get() is None:
                 await self.world.settle()
         except EngineFailure as failure:
             self._break(failure)
@@ -296,8 +301,18 @@ class Harness:
                     else f"fired {fault.times - left} of {fault.times} times"
                 )
                 observer.problem("fault-never-fired", f"the {fault} {fired}")
+        if complete and not self._broken:
+            self._check_holds(world)
         for key in dict.fromkeys([*self._hubs, *observer.mirror.threads]):
             record.threads[key] = await self._stores.read(key, queries.thread_state)
+
+    def _check_holds(self, world: World) -> None:
+        """Or a test with a misspelt hold would pass with nothing held."""
+        mirror = world.observer.mirror
+        known = self._tool_names.union(*map(mirror.names, mirror.calls))
+        for name in sorted(self.holds.wanted - known):
+            why = f"there was no tool or call '{name}' to hold{nearest(name, sorted(filter(None, known)))}"
+            world.observer.problem("no-such-call", why)
 
     async def _heal(self, world: World) -> None:
         self._probes.winding_down = True

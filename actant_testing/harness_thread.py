@@ -2,24 +2,25 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from actant.calls import CallState
-from actant.content import JsonObject, clean_text
+from actant.content import JsonObject
 from actant.errors import DefinitionError
-from actant.identity import Sender
 from actant.importing import nearest
 from actant.messages import Media, Message, Role
 from actant.runtime.stores.records import CallRecord, ResolveOutcome
 from actant.runtime.threads import Receipt, Thread
 from actant_testing.errors import SetupError
 from actant_testing.expectations import Expected, NoSuchCall, ThreadView, status_of
-from actant_testing.record import Resolved, Sent, Violation
+from actant_testing.record import Violation
 from actant_testing.world.holds import MODEL
 
 if TYPE_CHECKING:
     from actant_testing.harness import Harness
+
+_BY_NAME = ("executions", "results", "reversals", "events")
 
 
 class HarnessThread:
@@ -32,7 +33,6 @@ class HarnessThread:
         self._harness = harness
         self._observer = harness.world.observer
         self._view = view
-        self._sends = 0
 
     async def send(
         self,
@@ -46,42 +46,27 @@ class HarnessThread:
         trace_id: str | None = None,
     ) -> Receipt:
         """`id` is the message's idempotency key."""
-        self._sends += 1
-        key, media = f"unkeyed {self._sends}" if id is None else id, tuple(media)
-        scopes = scopes if isinstance(scopes, str) else tuple(scopes)
-        async with self._harness.acting():
-            stamp = self._observer.stamp()
-            receipt = await self.client.send(
-                text,
-                idempotency_key=key,
-                media=media,
-                user=user,
-                scopes=scopes,
-                grant_id=grant_id,
-                trace_id=trace_id,
-            )
-            message, sender = (
-                Message(Role.USER, clean_text(text), media=media),
-                Sender(user, tuple(scopes), grant_id, trace_id),
-            )
-            self._observer.record.sent.append(Sent(*stamp, self.key, receipt.message_id, message, sender))
-        return receipt
-
-    async def approve(self, call: str) -> ResolveOutcome:
-        return await self._resolve(call, "approve", None, self.client.approve)
-
-    async def reject(self, call: str, reason: str = "") -> ResolveOutcome:
-        return await self._resolve(
-            call, "reject", reason, lambda call_id: self.client.reject(call_id, reason)
+        return await self.client.send(
+            text,
+            idempotency_key=id,
+            media=media,
+            user=user,
+            scopes=scopes,
+            grant_id=grant_id,
+            trace_id=trace_id,
         )
 
+    async def approve(self, call: str) -> ResolveOutcome:
+        return await self._resolve(call, self.client.approve)
+
+    async def reject(self, call: str, reason: str = "") -> ResolveOutcome:
+        return await self._resolve(call, lambda call_id: self.client.reject(call_id, reason))
+
     async def answer(self, call: str, value: Any) -> ResolveOutcome:
-        return await self._resolve(call, "answer", value, lambda call_id: self.client.answer(call_id, value))
+        return await self._resolve(call, lambda call_id: self.client.answer(call_id, value))
 
     async def cancel(self) -> None:
-        async with self._harness.acting():
-            self._observer.incident("cancel")
-            await self.client.cancel()
+        await self.client.cancel()
 
     async def release(self, call: str) -> None:
         """Let a held body, or with "model" a held model request, finish: even as a zombie."""
@@ -101,6 +86,8 @@ class HarnessThread:
         for key in expected:
             if key not in Expected.__annotations__:
                 raise SetupError(f"expect has no key '{key}'{nearest(key, Expected.__annotations__)}")
+            if key in _BY_NAME and not isinstance(expected.get(key), Mapping):
+                raise SetupError(f"expect's {key} is a dict by name, not {expected.get(key)!r}")
         if self._harness.check_expectations and (shortfalls := self._view.shortfalls(expected)):
             raise self._harness.failure(shortfalls)
 
@@ -147,16 +134,12 @@ class HarnessThread:
         return status_of(self.call(name))
 
     async def _resolve(
-        self, name: str, action: str, value: object, resolve: Callable[[str], Awaitable[ResolveOutcome]]
+        self, name: str, resolve: Callable[[str], Awaitable[ResolveOutcome]]
     ) -> ResolveOutcome:
-        outcome = ResolveOutcome.CONFLICT
-        async with self._harness.acting():
-            with self._naming(skippable=True):
-                call = self._pick(name, lambda each: each.state is CallState.WAITING)
-                stamp, outcome = self._observer.stamp(), await resolve(call.id)
-                seen = Resolved(*stamp, call.thread, call.id, action, outcome.value, value)
-                self._observer.record.resolutions.append(seen)
-        return outcome
+        with self._naming(skippable=True):
+            return await resolve(self._pick(name, lambda each: each.state is CallState.WAITING).id)
+        await self._harness.settle()
+        return ResolveOutcome.CONFLICT
 
     def _pick(self, name: str, fits: Callable[[CallRecord], bool]) -> CallRecord:
         """A tool that was called several times still names the one call that the action can be meant for."""

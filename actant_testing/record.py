@@ -3,20 +3,31 @@
 `at` orders observations; `time` is virtual seconds. `attempt` is an index into `Record.attempts`.
 """
 
+import copy
 import json
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from actant.content import JsonObject, to_json_value
 from actant.identity import Sender, ThreadKey
-from actant.messages import Message
+from actant.messages import Message, ToolResult
 from actant.providers import ModelRequest, ModelResponse
 from actant.runtime.events import Event
 from actant.runtime.stores.queries import ThreadState
 from actant.runtime.stores.records import CallRecord, Entry, RunRecord
 from actant.tools.context import ToolContext
 from actant.workflows import ActivityContext
+
+T = TypeVar("T")
+
+
+def as_it_stands(value: T) -> T:
+    """A copy of a user's data, which they may go on to change: a row of their fake database, say."""
+    try:
+        return copy.deepcopy(value) if isinstance(value, dict | list | tuple | ToolResult) else value
+    except Exception:  # then it is not plain data, and no invariant compares it
+        return value
 
 
 @dataclass(slots=True)

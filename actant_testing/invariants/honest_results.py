@@ -21,8 +21,8 @@ def _lie(facts: Facts, call: CallRecord, content: str) -> str | None:
     accepted = facts.accepted.get(call.id, [])
     if call.state == "completed":
         return _unfounded_success(facts, call, content)
-    if any(effect.returned and getattr(effect.value, "reason", None) for effect in effects):
-        return None  # the tool itself said so
+    if any(effect.returned and _reports_failure(effect.value) for effect in effects):
+        return None
     if reason == "cancelled" and effects:
         return "its body had started"
     if reason == "error" and effects and all(effect.returned for effect in effects):
@@ -35,6 +35,10 @@ def _lie(facts: Facts, call: CallRecord, content: str) -> str | None:
     if reason == "outcome_unknown" and not facts.incidents & _INTERRUPTIONS and not (run and run.stopping):
         return "nothing interrupted it"
     return None
+
+
+def _reports_failure(value: object) -> bool:
+    return isinstance(value, BaseException) or (isinstance(value, ToolResult) and value.reason is not None)
 
 
 def _unfounded_success(facts: Facts, call: CallRecord, content: str) -> str | None:

@@ -7,18 +7,16 @@ from pydantic import BeforeValidator, Discriminator, Field, NonNegativeInt, Posi
 
 from actant.calls import RunOutcome
 from actant.limits import MAX_MESSAGE_BYTES, ROTATE_AFTER_STEPS
-from actant.runtime.events import Event
 from actant.runtime.stores.records import ReversalState
 from actant.workflows.steps import STEPS
 from actant_testing.errors import SetupError
-from actant_testing.expectations import CALL_STATUSES
+from actant_testing.expectations import CALL_STATUSES, EVENT_TYPES
 from actant_testing.faults import Fault, FaultKind
 from actant_testing.faults.plan import At, Wake
 from actant_testing.scenarios.fields import Many, Size, Span, Spec, Text, Value, complaint, one_of
 
 PARAM_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 _PARAM_SYNONYMS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
-_EVENT_TYPES = [get_args(event.__annotations__["type"])[0] for event in get_args(Event)]
 _MAX_REPEAT = 100_000
 
 Status = Annotated[Text, *one_of("a call's state or reason", CALL_STATUSES)]
@@ -135,7 +133,7 @@ class ExpectSpec(Spec):
     reversals: (
         dict[str, Annotated[Text, *one_of("a reversal", ["none", *map(str, ReversalState)])]] | None
     ) = None
-    events: dict[Annotated[str, *one_of("an event", _EVENT_TYPES)], NonNegativeInt] | None = None
+    events: dict[Annotated[str, *one_of("an event", EVENT_TYPES)], NonNegativeInt] | None = None
     """How many events of each type the thread's listeners got."""
     media: Many[Text] | None = None
     """The references whose content was in the model's last request."""

@@ -202,12 +202,21 @@ class _TestSweep:
         tally, played = Tally(), await self._play(())
         if not played.record.attempts and played.ok:
             raise SetupError(f"{played.name} sent no message, so there is nothing to sweep")
+        if played.ok and not self.seed:
+            await self._refuse_slips(played.name)
         tally.count(played, 0, {}, ())
         if played.ok:
             faults = [fault for point in played.record.points for fault in faults_at(point)]
             tally.merge(await _Sweeper(0, {}, depth, late_zombies=True).run(self._play, faults))
         _absorb(result, tally, [played.name])
         result.failures += [await self._write_up(find) for find in tally.finds]
+
+    async def _refuse_slips(self, name: str) -> None:
+        """A search skips what does not apply, so it would hide a misspelt name, and sweep half of the story."""
+        played = await judge(Harness(self.engine, engines=self.engines), self.test, name, "", searching=False)
+        for each in played.violations:
+            if each.invariant in ("no-such-call", "step-refused", "fault-never-fired"):
+                raise SetupError(f"{name} is wrong even with no fault added: {each.message}")
 
     async def _write_up(self, find: Find) -> Failure:
         failure = Failure(await self._play(find.faults), find.cases)

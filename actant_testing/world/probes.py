@@ -22,7 +22,7 @@ from actant_testing.engines.protocol import RemoteSteps
 from actant_testing.fakes.model import ScriptedModel, ScriptExhausted
 from actant_testing.fakes.tools import Instant, ScriptedBody
 from actant_testing.faults import spots
-from actant_testing.record import Effect, PolicySeen, RequestSeen
+from actant_testing.record import Effect, PolicySeen, RequestSeen, as_it_stands
 from actant_testing.world.holds import MODEL, Holds
 from actant_testing.world.lane import step_aside
 from actant_testing.world.world import World
@@ -116,7 +116,7 @@ class Probes:
             attempt.seen.thread,
             attempt.index,
             tool.name,
-            arguments,
+            arguments if isinstance(body, ScriptedBody) else as_it_stands(arguments),
             context,
             idempotent,
             guarded,
@@ -151,7 +151,7 @@ class Probes:
         if isinstance(body, ScriptedBody):
             return body.play(ordinal)
         what = f"the undo of {tool.name}" if undo else f"the tool {tool.name}"
-        return await self.world.outside(what, partial(body, arguments, context))
+        return as_it_stands(await self.world.outside(what, partial(body, arguments, context)))
 
 
 @dataclass(frozen=True)

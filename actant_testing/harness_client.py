@@ -1,0 +1,98 @@
+"""An application's handle on a thread under test: what it does is recorded, and the system then settles."""
+
+import itertools
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from actant.content import clean_text
+from actant.durations import Duration, to_seconds
+from actant.identity import Sender, ThreadKey
+from actant.messages import Media, Message, Role
+from actant.runtime.events import EventHub
+from actant.runtime.stores import Stores
+from actant.runtime.stores.queries import RunResult
+from actant.runtime.stores.records import ResolveOutcome
+from actant.runtime.threads import Receipt, Thread
+from actant_testing.record import Resolved, Sent, Violation, as_it_stands
+
+if TYPE_CHECKING:
+    from actant_testing.harness import Harness
+
+
+class HarnessClient(Thread):
+    def __init__(self, harness: "Harness", key: ThreadKey, stores: Stores, hub: EventHub) -> None:
+        super().__init__(key, stores, harness.world, hub)
+        self._harness = harness
+        self._observer = harness.world.observer
+        self._sends = itertools.count(1)
+
+    async def send(
+        self,
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        media: Iterable[Media] = (),
+        user: str | None = None,
+        scopes: Iterable[str] = (),
+        grant_id: str | None = None,
+        trace_id: str | None = None,
+    ) -> Receipt:
+        # A random key would make each run's record different.
+        unkeyed, media = f"unkeyed {next(self._sends)}", tuple(media)
+        scopes = scopes if isinstance(scopes, str) else tuple(scopes)
+        async with self._harness.acting():
+            stamp = self._observer.stamp()
+            receipt = await super().send(
+                text,
+                idempotency_key=unkeyed if idempotency_key is None else idempotency_key,
+                media=media,
+                user=user,
+                scopes=scopes,
+                grant_id=grant_id,
+                trace_id=trace_id,
+            )
+            message = Message(Role.USER, clean_text(text), media=media)
+            sender = Sender(user, tuple(scopes), grant_id, trace_id)
+            self._observer.record.sent.append(Sent(*stamp, self.key, receipt.message_id, message, sender))
+        return receipt
+
+    async def result(self, receipt: Receipt, *, timeout: Duration | None = None) -> RunResult:
+        """Only another task of the test can close a run that is still open, so the wait is bounded."""
+        patience = self._harness.patience
+        try:
+            return await super().result(
+                receipt, timeout=patience if timeout is None else min(to_seconds(timeout), patience)
+            )
+        except TimeoutError:
+            if timeout is not None:
+                raise
+        why = f"the result was awaited for {patience:g} s, but the run cannot close until the test acts"
+        raise self._harness.failure([Violation("step-refused", why)])
+
+    async def approve(self, call_id: str, *, by: str | None = None) -> ResolveOutcome:
+        return await self._record(call_id, "approve", None, partial(super().approve, call_id, by=by))
+
+    async def reject(self, call_id: str, reason: str = "", *, by: str | None = None) -> ResolveOutcome:
+        return await self._record(call_id, "reject", reason, partial(super().reject, call_id, reason, by=by))
+
+    async def answer(self, call_id: str, value: object, *, by: str | None = None) -> ResolveOutcome:
+        value = as_it_stands(value)
+        return await self._record(call_id, "answer", value, partial(super().answer, call_id, value, by=by))
+
+    async def cancel(self) -> None:
+        async with self._harness.acting():
+            self._observer.incident("cancel")
+            await super().cancel()
+
+    async def _record(
+        self, call_id: str, action: str, value: object, resolve: Callable[[], Awaitable[ResolveOutcome]]
+    ) -> ResolveOutcome:
+        observer = self._observer
+        async with self._harness.acting():
+            stamp, outcome = observer.stamp(), await resolve()
+            thread = observer.mirror.calls[call_id].thread
+            observer.record.resolutions.append(
+                Resolved(*stamp, thread, call_id, action, outcome.value, value)
+            )
+        return outcome
