@@ -65,8 +65,15 @@ class SkippingHost:
     async def stop_worker(self) -> None:
         if self._worker is not None:
             (worker, running), self._worker = self._worker, None
-            await worker.shutdown()
-            await running
+            # A loop that is torn down, as after pytest-timeout, cancels the worker; `shutdown` then never returns.
+            asking = asyncio.create_task(worker.shutdown())
+            while not running.done():
+                if running.cancelling():  # its pollers were cancelled too, so it may wait for them for ever
+                    running.cancel()
+                await asyncio.wait([running], timeout=1)
+            asking.cancel()
+            if not running.cancelled():
+                running.result()
 
     async def close(self) -> None:
         """Also the cure for a server whose clock is stuck: the next `start` makes a new one."""

@@ -89,6 +89,33 @@ def test_a_violation_is_the_tests_failure_told_plainly(pytester):
     assert not re.search("Traceback|Captured|WARN|\x1b|actant_testing/", output + result.stderr.str())
 
 
+@pytest.mark.slow
+def test_a_test_that_is_timed_out_from_outside_does_not_hang_the_next(pytester):
+    pytester.makepyfile(
+        """
+        import asyncio, pytest
+        from actant import Agent, tool
+        from actant_testing import ScriptedModel, call
+
+        def time_out():
+            raise pytest.fail.Exception("Timeout")
+
+        @tool
+        async def slow():
+            # As pytest-timeout's signal does, this raises out of the event loop itself.
+            loop = asyncio.get_running_loop()
+            loop._run_once = lambda: (vars(loop).pop("_run_once"), time_out())
+            await asyncio.Event().wait()
+
+        @pytest.mark.parametrize("turn", [call("slow"), "Hello"])
+        async def test_it(harness, turn):
+            thread = await harness.thread(Agent(id="a", tools=[slow]), model=ScriptedModel(turn))
+            await thread.send("Go")
+        """
+    )
+    pytester.runpytest_subprocess("--tb=line", timeout=120).assert_outcomes(failed=1, passed=1)
+
+
 def test_an_unrelated_suite_pays_nothing(pytester):
     pytester.makepyfile(
         """
