@@ -72,7 +72,6 @@ def at_work(folder, arguments, tool):
             stdout=output,
             stderr=output,
             start_new_session=True,
-            preexec_fn=hear_signals,
         )
         started = []
         try:
@@ -85,12 +84,6 @@ def at_work(folder, arguments, tool):
             for process in alive([command, *started]):
                 process.kill()
             command.wait(DEADLINE)
-
-
-def hear_signals():
-    """A suite that was started in the background, or under nohup, would hand its deafness down."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 def survivors(processes):

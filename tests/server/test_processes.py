@@ -124,7 +124,6 @@ def test_no_process_or_file_outlives_a_command(ending, tmp_path):
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"TMPDIR": str(temporary)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as command:
         assert command.stdout.readline() == b"stuck\n"
         family = psutil.Process(command.pid).children(recursive=True)
