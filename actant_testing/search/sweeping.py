@@ -125,7 +125,7 @@ async def sweep(
         for order in range(orders)
     ]
     async with Engines() as engines:
-        tally = await _sweep_scenarios(scenarios, depth, engine, engines, jobs, progress)
+        tally = await _sweep_scenarios(scenarios, orders, depth, engine, engines, jobs, progress)
         names = [each.name + (f", seed {each.spec.seed}" if orders > 1 else "") for each in scenarios]
         _absorb(result, tally, names)
         result.failures = await findings.write_up(tally.finds, scenarios, engine, engines, Path(out))
@@ -140,6 +140,7 @@ async def sweep(
 
 async def _sweep_scenarios(
     scenarios: Sequence[Scenario],
+    orders: int,
     depth: int,
     engine: str,
     engines: Engines,
@@ -156,6 +157,8 @@ async def _sweep_scenarios(
         tally.count(played, index, source.data, ())
         if not played.ok:
             continue  # every case would only repeat that failure
+        if index % orders == 0:  # under its own seed
+            _refuse_slips(await play(scenario, engine, engines=engines))
         # With a single step, waking at the end is waking once all has settled.
         sweeper = _Sweeper(index, source.data, depth, late_zombies=len(scenario.spec.steps) > 1)
         faults = [
@@ -177,6 +180,15 @@ async def _sweep_scenarios(
         done += len(batch.firsts)
         progress(scenarios[batch.source.index].name, done, total)
     return tally
+
+
+def _refuse_slips(played: Played) -> None:
+    """A search skips what does not apply, so it would hide a misplaced step, and sweep half of the story."""
+    names = {each.invariant for each in played.violations}
+    # An unmet expectation ends a test early, before its faults can fire.
+    slips = ("no-such-call", "step-refused", *(() if "expect" in names else ("fault-never-fired",)))
+    if slip := next((each for each in played.violations if each.invariant in slips), None):
+        raise SetupError(f"{played.file or played.name} is wrong even with no fault added: {slip.message}")
 
 
 def _absorb(result: SearchResult, tally: Tally, names: Sequence[str]) -> None:
@@ -203,20 +215,14 @@ class _TestSweep:
         if not played.record.attempts and played.ok:
             raise SetupError(f"{played.name} sent no message, so there is nothing to sweep")
         if played.ok and not self.seed:
-            await self._refuse_slips(played.name)
+            plain = Harness(self.engine, engines=self.engines)
+            _refuse_slips(await judge(plain, self.test, played.name, "", searching=False))
         tally.count(played, 0, {}, ())
         if played.ok:
             faults = [fault for point in played.record.points for fault in faults_at(point)]
             tally.merge(await _Sweeper(0, {}, depth, late_zombies=True).run(self._play, faults))
         _absorb(result, tally, [played.name])
         result.failures += [await self._write_up(find) for find in tally.finds]
-
-    async def _refuse_slips(self, name: str) -> None:
-        """A search skips what does not apply, so it would hide a misspelt name, and sweep half of the story."""
-        played = await judge(Harness(self.engine, engines=self.engines), self.test, name, "", searching=False)
-        for each in played.violations:
-            if each.invariant in ("no-such-call", "step-refused", "fault-never-fired"):
-                raise SetupError(f"{name} is wrong even with no fault added: {each.message}")
 
     async def _write_up(self, find: Find) -> Failure:
         failure = Failure(await self._play(find.faults), find.cases)

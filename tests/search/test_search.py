@@ -146,6 +146,14 @@ async def test_a_function_can_be_swept():
         await sweep(refund_once)
 
 
+async def test_a_sweep_refuses_a_step_that_never_applied_but_ignores_expectations(tmp_path):
+    cast = "tools: {pay: {approval: Pay}}\nmodel: [{calls: [pay]}, Paid]\n"
+    with pytest.raises(SetupError, match="wrong even with no fault added"):
+        await sweep(write(tmp_path, f"{cast}steps: [approve: pay, send: Go]"))
+    steps = "steps: [send: Go, expect: {reply: Wrong}, approve: pay]\nfaults: [crash: execute_tool]"
+    assert (await sweep(write(tmp_path, cast + steps), jobs=1)).ok
+
+
 async def test_a_sweep_of_nothing_is_no_pass():
     async def idle(harness):
         pass
