@@ -29,7 +29,7 @@ def wheel(folder):
 def git_url(folder):
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("needs git and a clone")
-    return f"actant-harness{EXTRAS} @ git+{ROOT.as_uri()}"
+    return f"actant-harness{EXTRAS} @ git+file://localhost{ROOT}"  # older pips insist on a host
 
 
 @pytest.mark.slow
