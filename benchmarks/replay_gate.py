@@ -1,6 +1,6 @@
 """The whole replay gate on two cores, against the SDK's bare replayer on one.
 
-    python benchmarks/replay_gate.py [--files 1000]
+    python -m benchmarks.replay_gate [--files 1000]
 
 Both read the same files, which are copies of the committed histories, and both start in a fresh process.
 The bare replayer is used at its best: one worker for all the files. Needs Linux, to pin the cores.
