@@ -57,7 +57,7 @@ class StreamingUnsupportedError(ActantError):
 
 
 class RunCancelledError(ActantError):
-    """The run's `CancellationToken` was cancelled."""
+    """The run's `CancellationToken` was cancelled, or a step found its run already stopped."""
 
 
 class StepFailedError(ActantError):

@@ -116,6 +116,25 @@ async def test_cancellation_reaches_a_model_call(serve):
     assert len(await histories_of(runtime, thread)) == 1
 
 
+async def test_an_answer_that_comes_just_after_a_cancellation_is_dropped_without_a_warning(serve, caplog):
+    gate = Gate()
+
+    async def think(messages):
+        await gate.block()
+        return say("Too late.")
+
+    runtime = await serve([Agent(id="support", model=ScriptedModel(think))])
+    thread = runtime.thread("support", "t", tenant="acme")
+    receipt = await thread.send("Go")
+    await happened(gate.reached)
+    await thread.cancel()
+    assert (await result_of(thread, receipt)).outcome == "cancelled"
+    gate.open.set()
+    await histories_of(runtime, thread)
+    assert [message.content for message in await thread.messages()] == ["Go"]
+    assert [record.message for record in caplog.records if record.name == "temporalio.activity"] == []
+
+
 async def test_a_slow_admission_policy_delays_no_siblings_start_or_approval(serve):
     gate, ran = Gate(), asyncio.Event()
 

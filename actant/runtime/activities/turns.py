@@ -9,7 +9,7 @@ from actant.agents import Agent
 from actant.checks import check_kind
 from actant.content import clean_text, parse_arguments, to_json_value
 from actant.durations import format_seconds, to_seconds
-from actant.errors import DefinitionError, ProviderUnavailableError, StepFailedError, describe, is_transient
+from actant.errors import DefinitionError, ProviderUnavailableError, RunCancelledError, describe, is_transient
 from actant.identity import mint_call_id
 from actant.invoking import invoke
 from actant.limits import INLINE_ARGUMENT_BYTES
@@ -51,7 +51,7 @@ async def run_turn(env: StepEnv, request: TurnInput) -> TurnResult:
                 request.history, outage=brief(clean_text(str(outage))), retry_after=outage.retry_after
             )
     if entry is None:
-        raise StepFailedError("the run has already been stopped")
+        raise RunCancelledError("the run has already been stopped")
     await env.services.events.publish(MessagesAppended(env.origin(request.turn), entry.position + 1, entry))
     refs = tuple(_to_ref(agent, call) for call in entry.message.tool_calls)
     return TurnResult(history_handle(entry.position + 1), refs, entry.usage or Usage())

@@ -7,11 +7,11 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from actant.content import JsonObject
-from actant.errors import InfrastructureError, StepFailedError
+from actant.errors import InfrastructureError, RunCancelledError, StepFailedError
 from actant.runtime.stores.records import Attempt
 from actant.runtime.temporal import wire
 from actant.runtime.temporal.workflow import LOCAL_RETRY_THRESHOLD, AgentThreadWorkflow
@@ -55,7 +55,12 @@ def _bind(step: Step[Any, Any], runner: StepRunner) -> Callable[[JsonObject], Aw
         try:
             result = await runner(step, wire.decode(step.input, data), Attempt(info.attempt, token))
         except StepFailedError as error:
-            raise ApplicationError(str(error), type=wire.STEP_FAILED, non_retryable=True) from None
+            # Losing a race with a cancellation is no fault, and the SDK logs no traceback for a benign error.
+            overtaken = isinstance(error.__cause__, RunCancelledError)
+            category = ApplicationErrorCategory.BENIGN if overtaken else ApplicationErrorCategory.UNSPECIFIED
+            raise ApplicationError(
+                str(error), type=wire.STEP_FAILED, non_retryable=True, category=category
+            ) from None
         except InfrastructureError as error:
             if not (info.is_local and activity.is_worker_shutdown()):
                 raise
