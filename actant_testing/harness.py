@@ -19,6 +19,7 @@ from actant.runtime.stores import MemoryStores, Stores, queries
 from actant.tools.context import point_listener
 from actant.tools.definition import Tool
 from actant_testing import invariants
+from actant_testing.awaiting import Actions, action
 from actant_testing.engines import Engines
 from actant_testing.engines.protocol import EngineFailure, RemoteSteps
 from actant_testing.errors import HarnessFailure, SetupError
@@ -35,6 +36,8 @@ from actant_testing.world.probes import Probes
 from actant_testing.world.world import World
 
 Invariant = Callable[[Record], object]
+
+_SET_BEFORE_THE_START = ("engine", "seed", "rotate_after", "patience")
 
 
 class _Later:
@@ -73,6 +76,8 @@ class Harness:
         self.repeat_command = ""
         self.holds = Holds()
         self._engines, self._owns_engines = engines or Engines(), engines is None
+        self._actions = Actions()
+        self._started_with: dict[str, object] = {}
         self._faults: list[Fault] = []
         self._world: World | None = None
         self._stores: Stores = MemoryStores()
@@ -174,6 +179,7 @@ class Harness:
         """Bodies of this call or tool start and then block until `release`, ignoring cancellation."""
         self.holds.wanted.add(call)
 
+    @action
     async def wait(self, duration: Duration) -> None:
         seconds = to_seconds(duration)
         async with self.acting():
@@ -181,6 +187,7 @@ class Harness:
             self.world.observer.incident("wait", format_seconds(seconds))
             await self.world.wait(seconds)
 
+    @action
     async def settle(self) -> None:
         async with self.acting():
             pass
@@ -200,6 +207,9 @@ class Harness:
         """Surrounds each action: afterwards the system settles, and whatever is wrong with the test is raised."""
         if self._finished or self._broken:
             raise SetupError("this test has ended, or its engine has failed")
+        for name, value in self._started_with.items():
+            if getattr(self, name) != value:
+                raise SetupError(f"set harness.{name} before the first thread; after it, it has no effect")
         try:
             yield
             # A tool or hook that acts is part of a settling that is under way, and would wait for itself.
@@ -254,6 +264,7 @@ class Harness:
             await self.close()
 
     async def _start(self) -> World:
+        self._started_with = {name: getattr(self, name) for name in _SET_BEFORE_THE_START}
         engine = await self._engines.open(self.engine, rotate_after=self.rotate_after, patience=self.patience)
         world = self._world = World(engine, seed=self.seed, patience=self.patience)
         if isinstance(engine, RemoteSteps):
@@ -283,6 +294,7 @@ class Harness:
 
     async def _wind_down(self, world: World, complete: bool) -> None:
         observer, record = world.observer, world.observer.record
+        record.problems += self._actions.forgotten()
         try:
             if not self._broken:
                 await world.settle()

@@ -14,6 +14,7 @@ from actant.runtime.stores import Stores
 from actant.runtime.stores.queries import RunResult
 from actant.runtime.stores.records import ResolveOutcome
 from actant.runtime.threads import Receipt, Thread
+from actant_testing.awaiting import action
 from actant_testing.record import Resolved, Sent, Violation, as_it_stands
 
 if TYPE_CHECKING:
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
 class HarnessClient(Thread):
     def __init__(self, harness: "Harness", key: ThreadKey, stores: Stores, hub: EventHub) -> None:
         super().__init__(key, stores, harness.world, hub)
-        self._harness = harness
+        self._harness, self._actions = harness, harness._actions
         self._observer = harness.world.observer
         self._sends = itertools.count(1)
 
+    @action
     async def send(
         self,
         text: str,
@@ -70,29 +72,31 @@ class HarnessClient(Thread):
         why = f"the result was awaited for {patience:g} s, but the run cannot close until the test acts"
         raise self._harness.failure([Violation("step-refused", why)])
 
+    @action
     async def approve(self, call_id: str, *, by: str | None = None) -> ResolveOutcome:
         return await self._record(call_id, "approve", None, partial(super().approve, call_id, by=by))
 
+    @action
     async def reject(self, call_id: str, reason: str = "", *, by: str | None = None) -> ResolveOutcome:
         return await self._record(call_id, "reject", reason, partial(super().reject, call_id, reason, by=by))
 
+    @action
     async def answer(self, call_id: str, value: object, *, by: str | None = None) -> ResolveOutcome:
         value = as_it_stands(value)
         return await self._record(call_id, "answer", value, partial(super().answer, call_id, value, by=by))
 
+    @action
     async def cancel(self) -> None:
         async with self._harness.acting():
             self._observer.incident("cancel")
             await super().cancel()
 
     async def _record(
-        self, call_id: str, action: str, value: object, resolve: Callable[[], Awaitable[ResolveOutcome]]
+        self, call_id: str, kind: str, value: object, resolve: Callable[[], Awaitable[ResolveOutcome]]
     ) -> ResolveOutcome:
         observer = self._observer
         async with self._harness.acting():
             stamp, outcome = observer.stamp(), await resolve()
             thread = observer.mirror.calls[call_id].thread
-            observer.record.resolutions.append(
-                Resolved(*stamp, thread, call_id, action, outcome.value, value)
-            )
+            observer.record.resolutions.append(Resolved(*stamp, thread, call_id, kind, outcome.value, value))
         return outcome

@@ -12,6 +12,7 @@ from actant.importing import nearest
 from actant.messages import Media, Message, Role
 from actant.runtime.stores.records import CallRecord, ResolveOutcome
 from actant.runtime.threads import Receipt, Thread
+from actant_testing.awaiting import action
 from actant_testing.errors import SetupError
 from actant_testing.expectations import Expected, NoSuchCall, ThreadView, status_of
 from actant_testing.record import Violation
@@ -30,10 +31,11 @@ class HarnessThread:
         self.key = client.key
         self.client = client
         """The handle that an application would hold."""
-        self._harness = harness
+        self._harness, self._actions = harness, harness._actions
         self._observer = harness.world.observer
         self._view = view
 
+    @action
     async def send(
         self,
         text: str,
@@ -56,18 +58,23 @@ class HarnessThread:
             trace_id=trace_id,
         )
 
+    @action
     async def approve(self, call: str) -> ResolveOutcome:
         return await self._resolve(call, self.client.approve)
 
+    @action
     async def reject(self, call: str, reason: str = "") -> ResolveOutcome:
         return await self._resolve(call, lambda call_id: self.client.reject(call_id, reason))
 
+    @action
     async def answer(self, call: str, value: Any) -> ResolveOutcome:
         return await self._resolve(call, lambda call_id: self.client.answer(call_id, value))
 
+    @action
     async def cancel(self) -> None:
         await self.client.cancel()
 
+    @action
     async def release(self, call: str) -> None:
         """Let a held body, or with "model" a held model request, finish: even as a zombie."""
         holds = self._harness.holds

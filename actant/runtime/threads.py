@@ -63,6 +63,8 @@ class Thread:
         """Queue a message. If this raises midway, sending again under the same key is safe."""
         if not isinstance(text, str) or isinstance(scopes, str):
             raise DefinitionError("a message is text, and scopes are a list of texts")
+        if isinstance(idempotency_key, str) and not idempotency_key.strip():
+            raise DefinitionError("the idempotency key is blank; to send without one, leave it out")
         media = listed("a message's media", media, Media)
         message = Message(Role.USER, _within_limit("the message", text), media=media)
         trace_id, span_id = (trace_id, None) if trace_id else current_trace()

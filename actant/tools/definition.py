@@ -73,6 +73,12 @@ class Tool:
         return self.validator(arguments)
 
 
+def approval_prompt(name: str, approval: str | bool | None) -> str | None:
+    if isinstance(approval, bool):
+        return f"Run {name}?" if approval else None
+    return approval
+
+
 def render_prompt(template: str, arguments: JsonObject) -> str:
     """Fill in `{name}` fields. A field that cannot be filled stays as written: the wait must still happen."""
 
@@ -146,8 +152,7 @@ def _from_function(function: Callable[..., object], options: ToolOptions) -> Too
     description, notes = signature.describe()
     arguments = Arguments(name, signature.parameters, notes)
     settings: dict[str, Any] = {"name": name, "description": description, **options}
-    if isinstance(settings.get("approval"), bool):
-        settings["approval"] = f"Run {name}?" if settings["approval"] else None
+    settings["approval"] = approval_prompt(name, settings.get("approval"))
     for key, kind in _KINDS.items():
         check_kind(f"{key} of {name}", settings.get(key), kind, optional=True)
     if "timeout" in settings:

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from actant.content import JsonObject
+from actant.content import JsonObject, to_text
 from actant.durations import Duration, to_seconds
 from actant.importing import nearest
 from actant.limits import DEFAULT_TIMEOUT_SECONDS
@@ -15,7 +15,7 @@ from actant.messages import Media, ToolResult
 from actant.runtime.hooks import TurnRequest
 from actant.tools.admission import AdmissionRequest, Allow, Decision, Deny
 from actant.tools.context import ToolContext
-from actant.tools.definition import Tool
+from actant.tools.definition import Tool, ToolOptions, approval_prompt
 from actant.tools.signature import Arguments
 from actant.workflows import ActivityContext
 from actant_testing.errors import SetupError
@@ -103,7 +103,7 @@ class ScriptedBody:
         value = outcome.returns if outcome.bytes is None else filler(outcome.bytes)
         if outcome.fake is not None:
             value = fake(outcome.fake, f"{self.seed}/{self.name}/{ordinal}")
-        return ToolResult(str(value), tuple(outcome.media)) if outcome.media else value
+        return ToolResult(to_text(value), tuple(outcome.media)) if outcome.media else value
 
     async def __call__(self, arguments: JsonObject, context: ToolContext) -> object:
         """Outside the harness, calls count in the order in which they start."""
@@ -169,6 +169,13 @@ def scripted_tool(
     The other options are those of `@tool`.
     """
     single = {key: options.pop(key) for key in tuple(options) if key in Outcome.__dataclass_fields__}
+    if outcomes and single:
+        raise SetupError(f"{next(iter(single))} belongs inside an Outcome, since {name} is given outcomes")
+    for option in options:
+        if option not in Tool.__dataclass_fields__:
+            valid = [*ToolOptions.__annotations__, *Outcome.__dataclass_fields__, "params", "deny", "seed"]
+            raise SetupError(f"scripted_tool has no option '{option}'{nearest(option, valid)}")
+    options["approval"] = approval_prompt(name, options.get("approval"))
     if params is not None:
         arguments = scripted_arguments(tuple(params.items()))
         options |= {"parameters": arguments.schema, "validator": arguments}

@@ -1,8 +1,7 @@
 """The invariants: functions of the record of a run, which share no logic with the runtime."""
 
-import inspect
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
 
 from actant.errors import describe
 from actant_testing.errors import SetupError
@@ -69,11 +68,14 @@ def _findings(checker: Callable[[Facts], Iterator[Finding]], facts: Facts) -> li
 
 def _check_own(invariant: Callable[[Record], object], record: Record) -> Violation | None:
     name = getattr(invariant, "__name__", repr(invariant))
-    if inspect.iscoroutinefunction(invariant) or inspect.isgeneratorfunction(invariant):
-        raise SetupError(f"the invariant {name} must be a plain function, or calling it would check nothing")
     try:
-        return Violation(name, "it returned False") if invariant(record) is False else None
+        verdict = invariant(record)
     except AssertionError as error:
         return Violation(name, str(error) or f"`{traceback.extract_tb(error.__traceback__)[-1].line}` failed")
     except Exception as error:
         return Violation(name, f"the invariant itself raised {describe(error)}")
+    if isinstance(verdict, Coroutine | Generator | AsyncGenerator):
+        if isinstance(verdict, Coroutine):
+            verdict.close()
+        raise SetupError(f"the invariant {name} must be a plain function, or calling it would check nothing")
+    return Violation(name, "it returned False") if verdict is False else None

@@ -9,7 +9,14 @@ from actant_testing.record import Record, Violation
 from actant_testing.reports.story import tell
 from actant_testing.reports.timeline import format_timeline
 
-_TEST_FAULTS = ("script-exhausted", "fault-never-fired", "no-such-call", "real-model", "step-refused")
+_TEST_FAULTS = (
+    "script-exhausted",
+    "fault-never-fired",
+    "no-such-call",
+    "real-model",
+    "step-refused",
+    "never-awaited",
+)
 
 
 def _is_own(name: str) -> bool:

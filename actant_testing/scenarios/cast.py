@@ -8,7 +8,7 @@ from actant.agents import Agent, with_subagents
 from actant.durations import to_seconds
 from actant.messages import Media
 from actant.runtime.hooks import Hooks
-from actant.tools.definition import Tool
+from actant.tools.definition import Tool, approval_prompt
 from actant.tools.task import TaskTool
 from actant_testing.fakes.model import ScriptedModel, Turn, call
 from actant_testing.fakes.tools import (
@@ -72,9 +72,8 @@ def make_tool(name: str, spec: ToolSpec, real: Tool | None, seed: int) -> Tool:
     }
     changes |= {key: to_seconds(getattr(spec, key)) for key in given & {"expires", "timeout"}}
     if spec.approval is not None:
-        changes["approval"] = {"true": f"Run {name}?", "false": None, "no": None}.get(
-            spec.approval.lower(), spec.approval
-        )
+        flag = {"true": True, "false": False, "no": False}.get(spec.approval.lower(), spec.approval)
+        changes["approval"] = approval_prompt(name, flag)
     if real is None or given & _OUTCOME_KEYS:
         outcomes = [_outcome(each, spec.hold) for each in spec.outcomes or [spec]]
         changes |= {"body": ScriptedBody(name, outcomes, seed), "interruptible": True}

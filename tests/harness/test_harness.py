@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from actant import Agent, Hooks, ToolContext, fault_point, tool
-from actant.errors import LimitExceededError
+from actant import Agent, Hooks, Media, ToolContext, fault_point, tool
+from actant.errors import DefinitionError, LimitExceededError
 from actant.limits import MAX_MESSAGE_BYTES
 from actant.providers import ModelRequest, ModelResponse, OpenAIChat
 from actant.workflows.steps import STEPS
@@ -297,6 +297,77 @@ async def test_a_fault_that_never_fires_is_a_named_failure(bare):
     bare.crash("run_turn", at="end", turn=2, times=2)
     await thread.send("Go")
     assert [each.message for each in await bare.finish()] == ["the crash at resolve_tool never fired"]
+
+
+@pytest.mark.parametrize(
+    "forget",
+    [
+        lambda harness, thread: harness.wait("3d"),
+        lambda harness, thread: harness.settle(),
+        lambda harness, thread: thread.send("Again"),
+        lambda harness, thread: thread.approve("pay"),
+        lambda harness, thread: thread.reject("pay"),
+        lambda harness, thread: thread.answer("pay", 1),
+        lambda harness, thread: thread.cancel(),
+        lambda harness, thread: thread.release("pay"),
+        lambda harness, thread: thread.client.send("Again"),
+        lambda harness, thread: thread.client.approve("pay"),
+        lambda harness, thread: thread.client.reject("pay"),
+        lambda harness, thread: thread.client.answer("pay", 1),
+        lambda harness, thread: thread.client.cancel(),
+    ],
+)
+async def test_a_forgotten_await_is_a_named_failure(forget):
+    line = forget.__code__.co_firstlineno
+    with pytest.raises(HarnessFailure, match=rf"never-awaited: \w+\(\) at test_harness.py:{line} "):
+        async with Harness("sim") as harness:
+            thread = await open_with(harness, scripted_tool("pay", approval="Pay?"))
+            await thread.send("Go")
+            forget(harness, thread)
+
+
+async def test_an_action_may_run_as_a_task(bare):
+    thread = await open_with(bare, scripted_tool("pay"))
+    await asyncio.create_task(thread.send("Go"))
+    assert (thread.runs, await names(bare)) == (["completed"], [])
+
+
+@pytest.mark.parametrize("setting", [{"engine": "server"}, {"seed": 7}, {"rotate_after": 1}, {"patience": 1}])
+async def test_a_setting_that_comes_too_late_to_count_is_refused(setting):
+    async with Harness("sim") as harness:
+        thread = await open_with(harness, scripted_tool("pay"))
+        vars(harness).update(setting)
+        with pytest.raises(SetupError, match=f"set harness.{next(iter(setting))} before the first thread"):
+            await thread.send("Go")
+
+
+@pytest.mark.parametrize(("approval", "status"), [(True, "waiting"), (False, "completed")])
+async def test_a_scripted_tool_takes_approval_as_a_flag_too(bare, approval, status):
+    thread = await open_with(bare, scripted_tool("pay", approval=approval))
+    await thread.send("Go")
+    assert thread.status("pay") == status
+
+
+def test_a_scripted_tool_ignores_none_of_its_options():
+    with pytest.raises(SetupError, match="hold belongs inside an Outcome"):
+        scripted_tool("pay", Outcome(returns="paid"), hold=True)
+    with pytest.raises(SetupError, match="no option 'aproval'; did you mean 'approval'"):
+        scripted_tool("pay", aproval="Pay?")
+
+
+async def test_a_scripted_value_is_json_beside_media_too(bare):
+    scan = scripted_tool("scan", returns={"ok": True}, media=[Media("store://a.png", "image/png")])
+    thread = await open_with(bare, scan, hooks=Hooks(media=lambda media, context: b"png"))
+    await thread.send("Go")
+    assert thread.call("scan").result.content == '{"ok": true}'
+
+
+async def test_a_blank_idempotency_key_is_refused_rather_than_shared_by_all_messages(bare):
+    thread = await open_with(bare, scripted_tool("pay"))
+    for key in ("", " "):
+        with pytest.raises(DefinitionError, match="idempotency key is blank"):
+            await thread.send("Yes", id=key)
+    assert thread.messages == []
 
 
 async def test_a_name_that_fits_no_call_is_a_named_failure(bare):

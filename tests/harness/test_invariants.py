@@ -169,5 +169,12 @@ def test_an_async_invariant_is_refused_because_it_would_never_run(record):
     async def never_awaited(record):
         raise AssertionError
 
-    with pytest.raises(SetupError, match="plain function"):
-        check(record, [never_awaited])
+    def never_iterated(record):
+        yield
+
+    async def never_streamed(record):
+        yield
+
+    for invariant in (never_awaited, never_iterated, never_streamed, lambda record: never_awaited(record)):
+        with pytest.raises(SetupError, match="plain function"):
+            check(record, [invariant])
