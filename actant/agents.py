@@ -8,9 +8,9 @@ from actant.checks import check_kind, listed
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError, NotFoundError
 from actant.identity import ThreadKey, check_id
-from actant.importing import nearest
 from actant.limits import DEFAULT_MAX_TURNS, DEFAULT_MODEL_ATTEMPTS, DEFAULT_TIMEOUT_SECONDS
 from actant.providers import ModelProvider, ToolSpec
+from actant.suggesting import nearest
 from actant.tools.admission import AdmissionPolicy
 from actant.tools.definition import Tool
 from actant.tools.task import TaskTool

@@ -1,20 +1,11 @@
 """Finds the objects that users name as `module:attribute`."""
 
-import difflib
 import importlib
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from actant.errors import DefinitionError, describe
-
-
-def nearest(name: str, valid: Iterable[str]) -> str:
-    """The end of an error message: the closest valid name, or else the valid names."""
-    names = list(dict.fromkeys(valid))
-    if close := difflib.get_close_matches(name.lower()[:200], names, n=1, cutoff=0.5):
-        return f"; did you mean '{close[0]}'?"
-    return f"; valid here: {', '.join(names[:20])}" if names else ""
+from actant.suggesting import nearest
 
 
 def import_object(path: str, *folders: Path) -> object:

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from actant_testing.fakes.model import ScriptedModel, Turn, call, say
     from actant_testing.fakes.provider_server import ProviderServer
     from actant_testing.fakes.recording import RecordingModel
-    from actant_testing.fakes.tools import Outcome, fake, scripted_tool
+    from actant_testing.fakes.tools import Outcome, scripted_tool
+    from actant_testing.fakes.values import fake
     from actant_testing.foreign import sweep_workflow
     from actant_testing.harness import Harness
     from actant_testing.harness_thread import HarnessThread
@@ -26,7 +27,8 @@ else:
             "fakes.model": "ScriptedModel Turn call say",
             "fakes.provider_server": "ProviderServer",
             "fakes.recording": "RecordingModel",
-            "fakes.tools": "Outcome fake scripted_tool",
+            "fakes.tools": "Outcome scripted_tool",
+            "fakes.values": "fake",
             "foreign": "sweep_workflow",
             "harness": "Harness",
             "harness_thread": "HarnessThread",

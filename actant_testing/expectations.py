@@ -7,10 +7,10 @@ from typing import TypedDict, get_args
 
 from actant.calls import CallState, Reason
 from actant.identity import ThreadKey
-from actant.importing import nearest
 from actant.messages import Role
 from actant.runtime.events import Event
 from actant.runtime.stores.records import CallRecord
+from actant.suggesting import nearest
 from actant.terminal import printable
 from actant_testing.errors import SetupError
 from actant_testing.record import Record, Violation

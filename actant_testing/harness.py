@@ -9,13 +9,13 @@ from actant.agents import Agent, with_subagents
 from actant.durations import Duration, format_seconds, to_seconds
 from actant.errors import NotFoundError
 from actant.identity import ThreadKey
-from actant.importing import nearest
 from actant.limits import ROTATE_AFTER_STEPS
 from actant.providers import ModelProvider
 from actant.runtime.activities import Services
 from actant.runtime.events import EventHub
 from actant.runtime.hooks import Hooks
 from actant.runtime.stores import MemoryStores, Stores, queries
+from actant.suggesting import nearest
 from actant.tools.context import point_listener
 from actant.tools.definition import Tool
 from actant_testing import invariants

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from actant.calls import CallState
 from actant.content import JsonObject
 from actant.errors import DefinitionError
-from actant.importing import nearest
 from actant.messages import Media, Message, Role
 from actant.runtime.stores.records import CallRecord, ResolveOutcome
 from actant.runtime.threads import Receipt, Thread
+from actant.suggesting import nearest
 from actant_testing.awaiting import action
 from actant_testing.errors import SetupError
 from actant_testing.expectations import Expected, NoSuchCall, ThreadView, status_of

@@ -10,7 +10,8 @@ from typing import Any
 from hypothesis import strategies as st
 
 from actant.workflows.steps import STEPS
-from actant_testing.fakes.tools import fake
+from actant_testing.fakes.values import fake
+from actant_testing.faults import FAULT_KINDS
 
 Data = dict[str, Any]
 
@@ -213,10 +214,7 @@ def steps(tools_by_name: Mapping[str, Data]) -> st.SearchStrategy[Any]:
 def faults() -> st.SearchStrategy[Data]:
     """At the named places. `explore` also strikes the finer points that it finds by playing."""
     placed: list[Data] = [
-        {kind: step, "at": at}
-        for kind in ("crash", "store_error", "pause", "cancel")
-        for step in STEPS
-        for at in ("start", "effect", "end")
+        {kind: step, "at": at} for kind in FAULT_KINDS for step in STEPS for at in ("start", "effect", "end")
     ]
     extras: st.SearchStrategy[Data] = st.sampled_from(
         ({}, {}, {"times": 2}, {"turn": 2}, {"wake": "end"}, {"wake": "retry"})

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import click
 
 from actant.errors import ActantError
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant.terminal import printable_lines
 
 

@@ -15,8 +15,8 @@ from actant.cli.views import View
 from actant.durations import to_seconds
 from actant.errors import DefinitionError, NotFoundError, StoreUnavailableError
 from actant.identity import check_tenant
-from actant.importing import nearest
 from actant.limits import MAX_MESSAGE_BYTES
+from actant.suggesting import nearest
 
 if TYPE_CHECKING:
     from actant.runtime.runtime import AgentRuntime

@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from actant.calls import CallState
 from actant.content import JsonObject
 from actant.errors import MissingExtraError
 from actant.messages import Message, Role, ToolCall, Usage
@@ -93,7 +92,7 @@ def _blocks(message: Message, request: ModelRequest) -> list[JsonObject]:
     content = [_write_piece(piece) for piece in wire.pieces_of(message, request, wire.IMAGES_AND_PDF)]
     if message.role is Role.USER:
         return content
-    failed = message.status in (CallState.BLOCKED, CallState.FAILED)
+    failed = wire.is_error(message)
     result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "is_error": failed}
     if failed:  # an error result may hold only text, so its media are named instead
         content = [b if b["type"] == "text" else _write_piece(f"[{b['type']} left out]") for b in content]

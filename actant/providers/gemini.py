@@ -5,7 +5,6 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from actant.calls import CallState
 from actant.content import JsonObject
 from actant.errors import MissingExtraError, ProviderUnavailableError
 from actant.messages import Message, Role, ToolCall, Usage
@@ -104,7 +103,7 @@ def _parts(message: Message, request: ModelRequest, names: dict[str, str]) -> li
     if message.role is Role.USER:
         return [_write_piece(piece) for piece in wire.pieces_of(message, request, _MEDIA)]
     if message.role is Role.TOOL:
-        outcome = "error" if message.status in (CallState.BLOCKED, CallState.FAILED) else "output"
+        outcome = "error" if wire.is_error(message) else "output"
         response = {"id": message.tool_call_id, "name": names.get(message.tool_call_id or "", "unknown")}
         return [{"functionResponse": {**response, "response": {outcome: message.content}}}]
     kept = wire.kept_parts(message, _KEY)

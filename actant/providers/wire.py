@@ -9,6 +9,7 @@ from itertools import groupby
 
 from pydantic import BaseModel
 
+from actant.calls import CallState
 from actant.content import JsonObject, parse_arguments
 from actant.errors import ProviderError
 from actant.messages import Media, Message, Role, ToolCall
@@ -40,6 +41,10 @@ Piece = str | Attachment
 def text_of(message: Message) -> str:
     """Providers refuse a blank message, and leaving it out would change whose turn it is."""
     return message.content if message.content.strip() else EMPTY
+
+
+def is_error(result: Message) -> bool:
+    return result.status in (CallState.BLOCKED, CallState.FAILED)
 
 
 def pieces_of(message: Message, request: ModelRequest, accepted: tuple[str, ...]) -> list[Piece]:

@@ -172,9 +172,8 @@ class AgentRunner:
             await self._until_idle(thread.key)
             if isinstance(error, asyncio.CancelledError):
                 raise
-        if (
-            result := await self._stores.read(thread.key, queries.message_result, receipt.message_id)
-        ) is None:
+        result = await self._stores.read(thread.key, queries.message_result, receipt.message_id)
+        if result is None:
             raise StepFailedError(f"the run of {thread.key} could not be closed")
         return result
 

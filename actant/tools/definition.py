@@ -11,8 +11,8 @@ from actant.checks import check_kind
 from actant.content import JsonObject
 from actant.durations import Duration, to_seconds
 from actant.errors import DefinitionError, InvalidArgumentsError
-from actant.importing import nearest
 from actant.limits import DEFAULT_TIMEOUT_SECONDS
+from actant.suggesting import nearest
 from actant.tools.admission import AdmissionPolicy
 from actant.tools.context import ToolContext
 from actant.tools.signature import Arguments, Body, Signature

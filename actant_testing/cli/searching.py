@@ -55,7 +55,7 @@ def run_search(
     from actant_testing.reports.console import progress, say
     from actant_testing.reports.html.searches import write_search_page
     from actant_testing.reports.junit import JUnitCase, write_junit
-    from actant_testing.search.findings import format_finding, format_reach, format_summary
+    from actant_testing.search.report import format_finding, format_reach, format_summary
 
     with options.only_json(as_json):
         check_destinations(junit=junit, html=html, out=settings["out"])

@@ -66,11 +66,8 @@ class TransactionChecks:
         assert await probe.read(Sample.read) == NOTHING
         assert not await stores.threads(probe.key.tenant)
         kept = await probe.write(put_sample, "kept")
-        for error in (
-            ValueError(),
-            OSError(),
-            TimeoutError(),
-        ):  # a rule's own, so not to be taken for outages
+        # These are a rule's own, so not to be taken for outages.
+        for error in (ValueError(), OSError(), TimeoutError()):
             with pytest.raises(type(error)) as raised:
                 await probe.write(fail, error, 3)
             assert raised.value is error

@@ -236,12 +236,8 @@ class TimeSkippingEngine:
             except TimeoutError:
                 raise self._stall(f"the workflow of {busy.key}") from None
         for thread in self._threads.values():
-            for seq in thread.watch.committed.cancelled if thread.watch.committed else ():
-                if (
-                    seq in thread.slots
-                    and thread.watch.committed
-                    and thread.watch.committed.run_id == thread.run_id
-                ):
+            if (committed := thread.watch.committed) and committed.run_id == thread.run_id:
+                for seq in committed.cancelled & thread.slots.keys():
                     thread.slots[seq].task.cancel_requested = True
 
     def _stall(self, what: str) -> EngineFailure:

@@ -14,9 +14,9 @@ from actant.messages import Message, Role, ToolCall, Usage
 from actant.providers import ModelProvider, ModelRequest, ModelResponse, StreamListener
 from actant_testing.errors import SetupError
 from actant_testing.fakes.model import ScriptedModel, Turn, turns_taken
-from actant_testing.scenarios.loader import save_scenario
 from actant_testing.scenarios.scenario import Scenario
 from actant_testing.scenarios.schema import ScenarioSpec
+from actant_testing.scenarios.writer import save_scenario
 
 
 class RecordingModel:

@@ -1,27 +1,23 @@
 """Tools, policies and gates whose behaviour is written down beforehand."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any
 
 from actant.content import JsonObject, to_text
 from actant.durations import Duration, to_seconds
-from actant.importing import nearest
 from actant.limits import DEFAULT_TIMEOUT_SECONDS
 from actant.messages import Media, ToolResult
 from actant.runtime.hooks import TurnRequest
+from actant.suggesting import nearest
 from actant.tools.admission import AdmissionRequest, Allow, Decision, Deny
 from actant.tools.context import ToolContext
 from actant.tools.definition import Tool, ToolOptions, approval_prompt
 from actant.tools.signature import Arguments
 from actant.workflows import ActivityContext
 from actant_testing.errors import SetupError
-
-if TYPE_CHECKING:
-    from faker import Faker
+from actant_testing.fakes.values import fake, filler
 
 
 class Instant:
@@ -30,50 +26,6 @@ class Instant:
 
 class ScriptedError(Exception):
     """What a tool scripted with `raises` raises."""
-
-
-@cache
-def _faker() -> "Faker":
-    from faker import Faker
-
-    return Faker()
-
-
-@cache
-def faker_providers() -> list[str]:
-    return sorted(
-        {
-            name
-            for provider in _faker().providers
-            for name in dir(provider)
-            if name[0] != "_" and callable(getattr(provider, name))
-        }
-    )
-
-
-def fake(provider: str, seed: int | str = 0) -> Any:
-    """A Faker provider's value. The same seed always gives the same value."""
-    if provider not in faker_providers():
-        raise SetupError(f"Faker has no provider '{provider}'{nearest(provider, faker_providers())}")
-    _faker().seed_instance(f"{provider}/{seed}")
-    method = getattr(_faker(), provider)
-    return method(**_fixed_span(method))
-
-
-def _fixed_span(method: Any) -> dict[str, Any]:
-    """Faker's dates end at the present by default, and would differ from one run to the next."""
-    ends = {
-        "end_datetime": datetime(2025, 1, 1),
-        "start_date": datetime(2000, 1, 1),
-        "end_date": datetime(2025, 1, 1),
-    }
-    wanted = inspect.signature(method).parameters
-    relative = any(word in method.__name__ for word in ("past", "future"))
-    return {} if relative else {name: value for name, value in ends.items() if name in wanted}
-
-
-def filler(size: int) -> str:
-    return "x" * size
 
 
 @dataclass(frozen=True, kw_only=True)

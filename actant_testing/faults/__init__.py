@@ -1,5 +1,5 @@
 """Fault points, and what can happen at them."""
 
-from actant_testing.faults.plan import Fault, FaultKind, FaultPlan, Narrowing, Wake
+from actant_testing.faults.plan import FAULT_KINDS, Fault, FaultKind, FaultPlan, Narrowing, Wake
 
-__all__ = ["Fault", "FaultKind", "FaultPlan", "Narrowing", "Wake"]
+__all__ = ["FAULT_KINDS", "Fault", "FaultKind", "FaultPlan", "Narrowing", "Wake"]

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, get_args
 
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant.workflows.steps import STEPS
 from actant_testing.errors import SetupError
 from actant_testing.faults import spots
 from actant_testing.record import AttemptSeen
 
 FaultKind = Literal["crash", "store_error", "pause", "cancel"]
+FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 At = Literal["start", "effect", "end"]
 Wake = Literal["settled", "retry", "end"]
 

@@ -1,7 +1,6 @@
-"""Stands between the worker and workflow code, so that a lost attempt looks as it would in production."""
+"""Makes a lost attempt look to workflow code as it would in production."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from functools import partial
 
 from temporalio.api.enums.v1 import TimeoutType
 from temporalio.api.failure.v1 import Failure
@@ -13,12 +12,10 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import (
     ReplayerConfig,
     WorkerConfig,
-    WorkflowInstance,
-    WorkflowInstanceDetails,
-    WorkflowRunner,
 )
 from temporalio.workflow import Info
 
+from actant_testing.activations import Activate, InterceptingRunner
 from actant_testing.foreign.crashes import HEARTBEAT_LOST, WORKER_LOST
 from actant_testing.foreign.names import Names
 
@@ -44,34 +41,20 @@ class RunnerPlugin(SimplePlugin):
         return config
 
     def _wrap(self, config: WorkerConfig | ReplayerConfig) -> None:
-        config["workflow_runner"] = _Runner(config["workflow_runner"], self._names)
-        config["unsandboxed_workflow_runner"] = _Runner(config["unsandboxed_workflow_runner"], self._names)
+        intercept = partial(_Activations, self._names)
+        config["workflow_runner"] = InterceptingRunner(config["workflow_runner"], intercept)
+        config["unsandboxed_workflow_runner"] = InterceptingRunner(
+            config["unsandboxed_workflow_runner"], intercept
+        )
 
 
-class _Runner(WorkflowRunner):
-    def __init__(self, inner: WorkflowRunner, names: Names) -> None:
-        self._inner, self._names = inner, names
+class _Activations:
+    def __init__(self, names: Names, activate: Activate, info: Info) -> None:
+        self._names, self._activate, self._info = names, activate, info
+        names.note_workflow(info.workflow_id, info.workflow_type)
+        names.note_run(info.workflow_id, info.run_id)
 
-    def prepare_workflow(self, defn: Any) -> None:
-        self._inner.prepare_workflow(defn)
-
-    def set_worker_level_failure_exception_types(self, types: Sequence[type[BaseException]]) -> None:
-        self._inner.set_worker_level_failure_exception_types(types)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        self._names.note_workflow(det.info.workflow_id, det.info.workflow_type)
-        self._names.note_run(det.info.workflow_id, det.info.run_id)
-        return cast(WorkflowInstance, _Instance(self._inner.create_instance(det), det.info, self._names))
-
-
-class _Instance:
-    def __init__(self, inner: WorkflowInstance, info: Info, names: Names) -> None:
-        self._inner, self._info, self._names = inner, info, names
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+    def __call__(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         for job in act.jobs:
             failure = job.resolve_activity.result.failed.failure
             lost = failure.cause if failure.HasField("activity_failure_info") else failure
@@ -84,7 +67,7 @@ class _Instance:
                 completion.failed.failure.CopyFrom(lost)
                 return completion
             _turn_into_timeout(failure)
-        completion = self._inner.activate(act)
+        completion = self._activate(act)
         for command in completion.successful.commands:
             self._name(command)
         return completion

@@ -8,7 +8,7 @@ from typing import Any
 from temporalio import client, worker
 from temporalio.converter import DataConverter
 
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant_testing.errors import SetupError
 from actant_testing.foreign.driver import WorkflowCase
 

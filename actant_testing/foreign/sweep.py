@@ -12,7 +12,7 @@ from temporalio import client, worker
 from temporalio.converter import DataConverter
 
 from actant.durations import Duration, to_seconds
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant_testing.errors import SetupError
 from actant_testing.foreign.case import play
 from actant_testing.foreign.driver import WorkflowCase

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant_testing.errors import SetupError
 
 StrPath = str | PathLike[str]

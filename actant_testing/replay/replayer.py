@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Any, cast
 
 from temporalio.api.failure.v1 import Failure
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
@@ -18,12 +17,11 @@ from temporalio.worker import (
     Plugin,
     Replayer,
     UnsandboxedWorkflowRunner,
-    WorkflowInstance,
-    WorkflowInstanceDetails,
     WorkflowReplayResult,
     WorkflowRunner,
 )
 
+from actant_testing.activations import Activate, InterceptingRunner
 from actant_testing.replay.loader import History
 from actant_testing.replay.steps import Step, issued_step
 
@@ -79,13 +77,15 @@ class WatchedReplayer:
         runner: WorkflowRunner,
     ) -> None:
         self.current = Replay()
-        watch = SimplePlugin("actant-test", workflow_runner=lambda inner: _Runner(inner or runner, self))
+        watch = SimplePlugin(
+            "actant-test", workflow_runner=lambda inner: InterceptingRunner(inner or runner, self._watch)
+        )
         self._replayer = Replayer(
             workflows=workflows,
             data_converter=data_converter,
             plugins=[*plugins, watch],
             workflow_runner=runner,
-            unsandboxed_workflow_runner=_Runner(UnsandboxedWorkflowRunner(), self),
+            unsandboxed_workflow_runner=InterceptingRunner(UnsandboxedWorkflowRunner(), self._watch),
             namespace=NAMESPACE,
             runtime=Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None),
             build_id="actant-test",  # the default hashes every loaded module
@@ -120,31 +120,12 @@ class WatchedReplayer:
             await self.start()
         return replay
 
+    def _watch(self, activate: Activate, _: object) -> Activate:
+        replay = self.current
 
-class _Runner(WorkflowRunner):
-    def __init__(self, inner: WorkflowRunner, owner: WatchedReplayer) -> None:
-        self._inner = inner
-        self._owner = owner
+        def watched(activation: WorkflowActivation) -> WorkflowActivationCompletion:
+            completion = activate(activation)
+            replay.note(activation, completion)
+            return completion
 
-    def prepare_workflow(self, defn: Any) -> None:
-        self._inner.prepare_workflow(defn)
-
-    def set_worker_level_failure_exception_types(self, types: Sequence[type[BaseException]]) -> None:
-        self._inner.set_worker_level_failure_exception_types(types)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        return cast(WorkflowInstance, _Instance(self._inner.create_instance(det), self._owner.current))
-
-
-class _Instance:
-    def __init__(self, inner: WorkflowInstance, replay: Replay) -> None:
-        self._inner = inner
-        self._replay = replay
-
-    def activate(self, activation: WorkflowActivation) -> WorkflowActivationCompletion:
-        completion = self._inner.activate(activation)
-        self._replay.note(activation, completion)
-        return completion
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
+        return watched

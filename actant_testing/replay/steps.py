@@ -65,7 +65,7 @@ def recorded_steps(events: Sequence[HistoryEvent]) -> list[Step]:
                 "activity_task_completed"
                 | "activity_task_failed"
                 | "activity_task_timed_out"
-                | ("activity_task_canceled")
+                | "activity_task_canceled"
             ):
                 if begun := steps.get(found.scheduled_event_id):
                     begun.ended = event.event_id

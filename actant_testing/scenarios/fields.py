@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, PydanticCustomError
 
 from actant.durations import to_seconds
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant_testing.scenarios.document import Bare, missing_space, to_value
 
 T = TypeVar("T")

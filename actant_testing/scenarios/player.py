@@ -10,7 +10,7 @@ from typing import Any
 from actant.errors import ActantError, KeyReusedError, describe
 from actant_testing.engines import Engines
 from actant_testing.errors import EngineCannot, HarnessFailure, SetupError
-from actant_testing.fakes.tools import filler
+from actant_testing.fakes.values import filler
 from actant_testing.faults import Fault
 from actant_testing.harness import Harness
 from actant_testing.harness_thread import HarnessThread

@@ -9,9 +9,10 @@ from typing import Any, Self
 from actant.agents import Agent, with_subagents
 from actant.errors import ActantError
 from actant.identity import Sender, ThreadKey
-from actant.importing import import_object, nearest
+from actant.importing import import_object
+from actant.suggesting import nearest
 from actant_testing.errors import SetupError
-from actant_testing.fakes.tools import fake
+from actant_testing.fakes.values import fake
 from actant_testing.scenarios import cast
 from actant_testing.scenarios.schema import AgentSpec, ExpectSpec, ScenarioSpec, StepSpec
 from actant_testing.world.holds import MODEL
@@ -119,9 +120,8 @@ class _Names:
         self._spec, self._agents = spec, list(family)
         self._tools = [tool.name for agent in family.values() for tool in agent.tools]
         calls = [call for _, agent in agents_of(spec) for turn in agent.model or () for call in turn.calls]
-        self._tools += [
-            call.tool for call in calls
-        ]  # a tool that the model invents can be expected not to run
+        # A tool that the model invents can be expected not to run.
+        self._tools += [call.tool for call in calls]
         self._calls = [name for call in calls for name in (call.id, call.tool) if name]
         self._knows_calls = not spec.agent or spec.model is not None
 

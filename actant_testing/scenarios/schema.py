@@ -11,7 +11,7 @@ from actant.runtime.stores.records import ReversalState
 from actant.workflows.steps import STEPS
 from actant_testing.errors import SetupError
 from actant_testing.expectations import CALL_STATUSES, EVENT_TYPES
-from actant_testing.faults import Fault, FaultKind
+from actant_testing.faults import FAULT_KINDS, Fault, FaultKind
 from actant_testing.faults.plan import At, Wake
 from actant_testing.scenarios.fields import Many, Size, Span, Spec, Text, Value, complaint, one_of
 
@@ -229,7 +229,7 @@ class FaultSpec(Spec):
 
     @model_validator(mode="after")
     def _is_a_fault(self) -> Self:
-        _at_most_one(self, *get_args(FaultKind))
+        _at_most_one(self, *FAULT_KINDS)
         _at_most_one(self, "at", "point")
         try:
             self.to_fault()
@@ -239,7 +239,7 @@ class FaultSpec(Spec):
 
     def to_fault(self) -> Fault:
         given = {key: value for key, value in vars(self).items() if value is not None}
-        kind: FaultKind = next((kind for kind in get_args(FaultKind) if kind in given), "crash")
+        kind: FaultKind = next((kind for kind in FAULT_KINDS if kind in given), "crash")
         return Fault(kind=kind, step=given.pop(kind, None), **given)
 
 

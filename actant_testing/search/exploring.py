@@ -20,11 +20,12 @@ from actant_testing.errors import SetupError
 from actant_testing.faults import Fault, spots
 from actant_testing.scenarios import Scenario, play
 from actant_testing.scenarios.schema import ScenarioSpec
-from actant_testing.search import findings
+from actant_testing.search import findings, report
 from actant_testing.search.pool import Source, process_count, run_batches
+from actant_testing.search.reach import reached_by
 from actant_testing.search.results import SearchResult
 from actant_testing.search.sweeping import Progress, Target, faults_at, load_targets
-from actant_testing.search.tally import Data, Tally, reached_by
+from actant_testing.search.tally import Data, Tally
 
 T = TypeVar("T")
 
@@ -152,5 +153,5 @@ async def explore(
         tally.cases, time.perf_counter() - began, failures, [], tally.reached, tally.skipped
     )
     if check:
-        findings.raise_for(result)
+        report.raise_for(result)
     return result

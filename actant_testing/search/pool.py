@@ -15,8 +15,8 @@ from actant_testing.engines import Engines
 from actant_testing.errors import SetupError
 from actant_testing.processes import become_worker, cores, starting_workers, terminate_tree
 from actant_testing.scenarios import Scenario
-from actant_testing.scenarios.loader import to_data
 from actant_testing.scenarios.schema import ScenarioSpec
+from actant_testing.scenarios.writer import to_data
 from actant_testing.search.tally import Data, Tally
 
 Batch = Callable[[Engines], Awaitable[Tally]]

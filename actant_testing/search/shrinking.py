@@ -13,7 +13,8 @@ from actant_testing.errors import SetupError
 from actant_testing.faults import spots
 from actant_testing.scenarios import Played, Scenario, play
 from actant_testing.scenarios.schema import ScenarioSpec
-from actant_testing.search.tally import Cause, Data, causes_of, shape_of
+from actant_testing.search.reach import shape_of
+from actant_testing.search.tally import Cause, Data, causes_of
 
 _SECONDS = 60.0
 _OTHER_PLACES = 6

@@ -12,10 +12,11 @@ from actant_testing.faults import Fault, spots
 from actant_testing.harness import Harness
 from actant_testing.scenarios import Played, Scenario, find_scenarios, load_scenario, play
 from actant_testing.scenarios.player import judge
-from actant_testing.search import findings
+from actant_testing.search import findings, report
 from actant_testing.search.pool import Source, process_count, run_batches
+from actant_testing.search.reach import shape_of
 from actant_testing.search.results import Failure, Grid, SearchResult
-from actant_testing.search.tally import Data, Find, Tally, shape_of
+from actant_testing.search.tally import Data, Find, Tally
 
 Test = Callable[[Harness], Awaitable[object]]
 Play = Callable[[Sequence[Fault]], Awaitable[Played]]
@@ -134,7 +135,7 @@ async def sweep(
                 await _TestSweep(test, engine, engines, seed).run(depth, result)
     result.seconds = time.perf_counter() - began
     if check:
-        findings.raise_for(result)
+        report.raise_for(result)
     return result
 
 
@@ -150,10 +151,8 @@ async def _sweep_scenarios(
     tally, batches, expected = Tally(), list[_Batch](), 0.0
     for index, scenario in enumerate(scenarios):
         progress(f"finding the points of {scenario.name}", index, len(scenarios))
-        source, played = (
-            Source.of(index, scenario),
-            await play(scenario, engine, engines=engines, searching=True),
-        )
+        source = Source.of(index, scenario)
+        played = await play(scenario, engine, engines=engines, searching=True)
         tally.count(played, index, source.data, ())
         if not played.ok:
             continue  # every case would only repeat that failure

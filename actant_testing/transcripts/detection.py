@@ -3,7 +3,7 @@
 import re
 
 from actant.content import JsonObject
-from actant.importing import nearest
+from actant.suggesting import nearest
 from actant_testing.errors import SetupError
 from actant_testing.transcripts.formats import FORMATS
 from actant_testing.transcripts.model import Format

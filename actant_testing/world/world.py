@@ -227,7 +227,7 @@ class World:
 
     async def _skip_towards(self, end: float) -> None:
         timers = [(attempt, timer) for attempt in self._live for timer in attempt.running_timers()]
-        time = min(end, *(due for due, _ in self.engine.timers()), *(timer.due for _, timer in timers), end)
+        time = min([end, *(due for due, _ in self.engine.timers()), *(timer.due for _, timer in timers)])
         await self.engine.skip_to(time)
         for attempt, timer in timers:
             if timer.due <= time:

@@ -92,3 +92,20 @@ async def test_a_workflow_comes_with_its_rotations_and_children_and_no_host_name
     assert not any(f"@{socket.gethostname()}" in file.read_text() for file in files)
     results = await check(*files, agents=[parent], workflows=[ORDER, "tests.replay.orders:Receipt"])
     assert [result.failures for result in results] == [[]] * 10
+
+
+def test_a_broken_profile_or_an_absent_server_is_one_line(tmp_path):
+    (tmp_path / "broken.toml").write_text("x = [")
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        command = ["record", "--out", str(tmp_path), "--workflow-id", "w", "--address", address]
+        absent = CliRunner().invoke(main, command)
+        broken = CliRunner().invoke(
+            main, command, env={"TEMPORAL_CONFIG_FILE": str(tmp_path / "broken.toml")}
+        )
+
+    assert (absent.exit_code, broken.exit_code) == (2, 2)
+    assert absent.stderr == f"error: cannot connect to Temporal at {address}: Connection refused\n"
+    assert broken.stderr.startswith("error: Temporal's settings cannot be read")
+    assert broken.stderr.count("\n") == 1

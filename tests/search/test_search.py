@@ -10,8 +10,8 @@ from hypothesis.stateful import run_state_machine_as_test
 from actant import Agent, ToolContext, fault_point, tool
 from actant_testing import AgentMachine, HarnessFailure, ScriptedModel, SetupError, call, explore, sweep
 from actant_testing.cli import main
-from actant_testing.search import findings
-from actant_testing.search.tally import STATES
+from actant_testing.search import report
+from actant_testing.search.reach import STATES
 from tests.search.mutants import MUTANTS, ONE_CALL
 from tests.support.scenarios import write
 
@@ -87,7 +87,7 @@ async def test_explore_checks_a_users_invariants_around_a_scenario(careless, tmp
 async def test_a_failure_that_cannot_be_confirmed_says_so(careless, tmp_path, monkeypatch):
     monkeypatch.setenv("ACTANT_TEST_SERVER", str(tmp_path / "gone"))
     result = await sweep(careless, jobs=1, out=tmp_path / "out", check=False)
-    assert "NOT confirmed on time-skipping. ACTANT_TEST_SERVER names" in findings.format_finding(
+    assert "NOT confirmed on time-skipping. ACTANT_TEST_SERVER names" in report.format_finding(
         result.failures[0]
     )
 

@@ -1,6 +1,5 @@
 """Brings signals to a thread's workflow, starting it if need be."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,11 +13,10 @@ from actant.errors import DefinitionError, InfrastructureError
 from actant.identity import ThreadKey, digest
 from actant.limits import ROTATE_AFTER_STEPS
 from actant.runtime.temporal import wire
-from actant.terminal import printable
+from actant.runtime.temporal.connecting import cause_of
 from actant.workflows.inbox import MessageSignal, Signal, ThreadStart
 
 _MAX_ID_LENGTH = 255  # what Temporal allows on common SQL set-ups
-_QUOTED_CAUSE = re.compile(r'(?:message: |error: |Error\()"((?:[^"\\]|\\.)+)"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +73,6 @@ class TemporalCourier:
         with _asking(f"describe {thread}", may_be_absent=True):
             return (await handle.describe()).status is WorkflowExecutionStatus.RUNNING
         return False
-
-
-def cause_of(error: Exception) -> str:
-    """The SDK gives a dump of nested Rust errors, of which the innermost says what happened."""
-    quoted = _QUOTED_CAUSE.findall(str(error))
-    return printable(quoted[-1] if quoted else " ".join(str(error).split()), 300)
 
 
 @contextmanager

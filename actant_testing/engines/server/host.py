@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from actant.durations import to_seconds
 from actant.errors import ActantError
-from actant.runtime.temporal.courier import cause_of
+from actant.runtime.temporal.connecting import cause_of
 from actant.terminal import printable
 from actant_testing.engines.server.link import Link
 from actant_testing.engines.server.own_server import start_server

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from temporalio.client import Client
 from temporalio.converter import DataConverter
-from temporalio.envconfig import ClientConfig
 
+from actant.runtime.temporal.connecting import client_options, connect
 from actant_testing.errors import SetupError
 from actant_testing.replay.recording.live import pull
 from actant_testing.replay.recording.saving import Folder
@@ -35,7 +34,7 @@ async def record(source: Source, out: Path, *, redacted: bool = False, say: Call
         return await record_scenarios(source.scenarios, source.engine, Folder(out, redacted), say)
     converter = resolve([source.data_converter or DataConverter.default], DataConverter)[0]
     folder, saved = Folder(out, redacted, converter), 0
-    client = await _connect(source, converter)
+    client = await connect(client_options(source.address, source.namespace) | {"data_converter": converter})
     async for name, history in pull(client, source.workflow_ids, source.query, say):
         file, outcome = await folder.save(name, history.workflow_id, history.events)
         say(f"{outcome:<9} {file}")
@@ -43,14 +42,3 @@ async def record(source: Source, out: Path, *, redacted: bool = False, say: Call
     if not saved:
         raise SetupError("there was no history to save")
     return True
-
-
-async def _connect(source: Source, converter: DataConverter) -> Client:
-    """TLS and keys come from the TEMPORAL_* variables and the profile that Temporal's own command reads."""
-    config = ClientConfig.load_client_connect_config()
-    config["target_host"] = source.address or config.get("target_host") or "localhost:7233"
-    config["namespace"] = source.namespace or config.get("namespace") or "default"
-    try:
-        return await Client.connect(**config, data_converter=converter)
-    except (RuntimeError, ValueError) as error:
-        raise SetupError(f"cannot reach Temporal at {config['target_host']}: {error}") from error

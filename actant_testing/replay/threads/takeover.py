@@ -9,8 +9,8 @@ from actant.calls import Reason
 from actant.content import JsonObject
 from actant.errors import NotFoundError, describe
 from actant.identity import ThreadKey, mint_idempotency_key
-from actant.importing import nearest
 from actant.limits import INLINE_ARGUMENT_BYTES
+from actant.suggesting import nearest
 from actant.tools.admission import AdmissionRequest, Allow, Decision
 from actant.tools.context import ToolContext
 from actant.tools.definition import Tool

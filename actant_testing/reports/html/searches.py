@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actant.workflows.steps import STEPS
+from actant_testing.faults import FAULT_KINDS
 from actant_testing.reports.html.page import write_page
 from actant_testing.reports.html.scenarios import case_of
-from actant_testing.search import findings
+from actant_testing.search import report
+from actant_testing.search.reach import STATES
 from actant_testing.search.results import Grid, SearchResult
-from actant_testing.search.tally import STATES
 
-_FAULTS = ("crash", "store_error", "pause", "cancel")
 _ATTEMPT = re.compile(r"(?:.*?/)??\w+:[\d.]+(?=/)")
 
 _Cells = dict[str, dict[str, bool]]
@@ -28,8 +28,8 @@ class _Map:
 
 
 def write_search_page(path: Path, command: str, result: SearchResult) -> None:
-    states = findings.states_reached(result.reached)
-    summary, *skipped = findings.format_summary(result).split("\n")
+    states = report.states_reached(result.reached)
+    summary, *skipped = report.format_summary(result).split("\n")
     write_page(
         path,
         "search.html",
@@ -38,15 +38,15 @@ def write_search_page(path: Path, command: str, result: SearchResult) -> None:
         summary=summary,
         skipped=skipped,
         cases=[
-            replace(case_of(each.played), notes=[findings.format_heading(each)]) for each in result.failures
+            replace(case_of(each.played), notes=[report.format_heading(each)]) for each in result.failures
         ],
-        faults=_FAULTS,
+        faults=FAULT_KINDS,
         maps=sorted(map(_map_of, result.grids), key=lambda each: not each.broken),
         total=result.cases,
         states=sorted(states.items(), key=lambda state: -state[1]),
         missed=[name for name in STATES if name not in states],
         struck={
-            step: Counter(kind for kind, _ in findings.points_struck(result.reached, step)) for step in STEPS
+            step: Counter(kind for kind, _ in report.points_struck(result.reached, step)) for step in STEPS
         },
     )
 
