@@ -8,6 +8,7 @@ from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ChildWorkflowError, TimeoutType
 
+from actant_testing.foreign.crashes import Crashes
 from tests.foreign.shop import MINUTE, ONCE, failing, flow_of, ledger, pay, run, start, sweep, verdicts
 
 
@@ -261,10 +262,22 @@ class Pair:
         await asyncio.gather(run("pay", "A", retry_policy=ONCE), run("dawdle", retry_policy=ONCE))
 
 
-async def test_a_loss_that_fails_a_child_with_a_sibling_running_does_not_stop_the_clock():
+async def test_a_loss_that_fails_a_child_with_a_sibling_running_does_not_stop_the_clock(monkeypatch):
+    lost, log, park = asyncio.Event(), [], Crashes._park
+
+    async def watched_park(crashes, attempt):
+        lost.set()
+        clock_is_free = await park(crashes, attempt)
+        log.append("loss told")
+        return clock_is_free
+
+    monkeypatch.setattr(Crashes, "_park", watched_park)
+
     @activity.defn
     async def dawdle(order: str) -> None:
-        await asyncio.sleep(0.2)
+        if seen:  # the case with the crash
+            await lost.wait()
+            log.append("sibling ended")
 
     async def body():
         try:
@@ -278,6 +291,7 @@ async def test_a_loss_that_fails_a_child_with_a_sibling_running_does_not_stop_th
         flow, workflows=[flow, Pair], activities=[pay, dawdle], check=seen.append, only="before Pair#1/pay#1"
     )
     assert seen == [None, "recovered"]
+    assert log[0] == "sibling ended"
 
 
 async def test_an_activity_that_holds_the_clock_does_not_stall_the_recovery_of_the_one_it_waits_for():
