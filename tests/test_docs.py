@@ -10,7 +10,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import textwrap
@@ -21,6 +20,7 @@ import pytest
 
 from actant_testing.invariants import MEANINGS
 from actant_testing.scenarios.schema import json_schema
+from tests.support.temporal import refusing_address
 
 ROOT = Path(__file__).parent.parent
 FENCE = re.compile(
@@ -79,10 +79,9 @@ def run_page(page, folder):
     (folder / "test_page.py").write_text(MODULE.format(page=str(page), modules=modules, blocks=blocks))
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--snapshot-update"]
     command += ["-p", "no:cacheprovider", "-o", "actant_scenarios=*.yaml *.yml"]
-    with socket.socket() as deaf:  # an example that asks a real provider is refused here
-        deaf.bind(("127.0.0.1", 0))
+    with refusing_address() as address:  # an example that asks a real provider is refused here
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-        env |= dict.fromkeys(ADDRESSES, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        env |= dict.fromkeys(ADDRESSES, f"http://{address}")
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", "")])
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
     passed = done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)

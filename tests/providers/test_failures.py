@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 import subprocess
 import sys
 import time
@@ -27,6 +26,7 @@ from tests.providers.support import (
     streamed_or_not,
     user,
 )
+from tests.support.temporal import refusing_address
 
 HELLO = ModelRequest((user(),))
 VARIABLES = {"Anthropic": "ANTHROPIC_API_KEY", "Gemini": "GOOGLE_API_KEY"}
@@ -114,9 +114,8 @@ async def test_silence_past_the_timeout_is_an_outage(adapter):
 
 @each_adapter
 async def test_a_refused_connection_is_an_outage(adapter):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        async with connect(adapter, f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=2) as provider:
+    with refusing_address() as address:
+        async with connect(adapter, f"http://{address}", timeout=2) as provider:
             with pytest.raises(ProviderUnavailableError, match="connection failed"):
                 await provider.complete(HELLO)
 

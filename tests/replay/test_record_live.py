@@ -15,6 +15,7 @@ from actant_testing.cli import main
 from actant_testing.engines.skipping_server import quiet_runtime
 from actant_testing.replay.loader import load_history
 from tests.replay.support import ORDER, check, order_worker
+from tests.support.temporal import refusing_address, until
 
 THREAD = "shop/eu/acme/parent/t1"
 
@@ -40,13 +41,6 @@ parent = Agent(
 )
 
 
-async def until_listed(client, query, count):
-    """The server fills its list in the background, and tells no one."""
-    async with asyncio.timeout(60):
-        while (await client.count_workflows(query)).count < count:
-            await asyncio.sleep(0.05)
-
-
 async def test_a_workflow_comes_with_its_rotations_and_children_and_no_host_names(tmp_path):
     if not (program := shutil.which("temporal")):
         pytest.skip("needs the temporal command")
@@ -69,7 +63,11 @@ async def test_a_workflow_comes_with_its_rotations_and_children_and_no_host_name
                 await client.get_workflow_handle(THREAD).result()
             await order.result()
         await client.start_workflow("Order", id="unserved", task_queue="nobody")
-        await until_listed(client, "", 11)
+
+        async def all_listed():
+            return (await client.count_workflows("")).count >= 11
+
+        await until(all_listed, 60)  # the server fills its list in the background
         assert socket.gethostname() in (await order.fetch_history()).to_json()
 
         first = await record("thread", "--workflow-id", THREAD)
@@ -96,9 +94,7 @@ async def test_a_workflow_comes_with_its_rotations_and_children_and_no_host_name
 
 def test_a_broken_profile_or_an_absent_server_is_one_line(tmp_path):
     (tmp_path / "broken.toml").write_text("x = [")
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+    with refusing_address() as address:
         command = ["record", "--out", str(tmp_path), "--workflow-id", "w", "--address", address]
         absent = CliRunner().invoke(main, command)
         broken = CliRunner().invoke(
