@@ -24,7 +24,7 @@ class Opening:
     abandoned: bool = False
     """The run belongs to a workflow that was terminated, and must be closed before the messages can enter."""
     earlier: bool = False
-    """The run is for a message that was stored before these, and whose signal was lost or is late."""
+    """The run is for the oldest queued message alone: the signal of one before the last of these is lost or late."""
 
 
 def open_run(rows: Rows, message_ids: Sequence[str]) -> Opening:
@@ -43,7 +43,7 @@ def open_run(rows: Rows, message_ids: Sequence[str]) -> Opening:
             return Opening(thread, run, earlier=True)
         if run.opened_by not in message_ids or run.turns or run.stopping:
             return Opening(thread, run, abandoned=True)
-    earlier = run.opened_by not in message_ids
+    earlier = run.ahead_of in message_ids
     inbox.deliver(rows, [get_inbound(rows, run.opened_by)] if earlier else messages, run.id)
     return Opening(get_thread(rows), run, earlier=earlier)
 
@@ -51,10 +51,13 @@ def open_run(rows: Rows, message_ids: Sequence[str]) -> Opening:
 def _create_run(
     rows: Rows, thread: ThreadRecord, first: InboundRecord, message_ids: Sequence[str]
 ) -> RunRecord:
-    """For the oldest queued message. Its run notes whose turn it took, so that a repeated step finds it."""
-    number, ahead_of = thread.runs + 1, None
-    if (before := inbox.queued_before(thread, first.id)) and before[0] not in message_ids:
-        first, ahead_of = get_inbound(rows, before[0]), first.id
+    """If another message was stored before any of these, the run is for the oldest queued one alone.
+
+    It then notes whose turn it took, so that a repeated step finds it.
+    """
+    number, ahead_of, last = thread.runs + 1, None, _last_queued(thread, message_ids)
+    if any(each not in message_ids for each in inbox.queued_before(thread, last)):
+        first, ahead_of = get_inbound(rows, thread.queued[0]), last
     run = RunRecord(
         mint_run_id(rows.key, number), number, first.id, first.sender, thread.turns, ahead_of=ahead_of
     )
@@ -104,8 +107,13 @@ def stop_run(
 
 def _with_earlier(thread: ThreadRecord, message_ids: Sequence[str]) -> list[str]:
     """A cancellation also takes the messages that were stored before those that the loop was told of."""
-    last = next((each for each in reversed(thread.queued) if each in message_ids), "")
-    return list(dict.fromkeys([*inbox.queued_before(thread, last), *message_ids]))
+    return list(
+        dict.fromkeys([*inbox.queued_before(thread, _last_queued(thread, message_ids)), *message_ids])
+    )
+
+
+def _last_queued(thread: ThreadRecord, message_ids: Sequence[str]) -> str:
+    return next((each for each in reversed(thread.queued) if each in message_ids), "")
 
 
 def _fence(rows: Rows, run: RunRecord, outcome: RunOutcome, error: str | None) -> RunRecord:
