@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Never, TypeVar
 
 import actant
 from actant.errors import describe
@@ -82,6 +82,11 @@ def violation_of(error: BaseException, what: str, call_id: str | None = None) ->
     )
     name = ASSERTION_FAILED if failed else UNEXPECTED_ERROR
     return Violation(name, f"{what} raised {text}", call_id, users_frames(stack))
+
+
+def unawaited(what: str, coroutine: Coroutine[object, Never, object]) -> Violation:
+    name = coroutine.__qualname__.rpartition("<locals>.")[2]  # type: ignore[attr-defined]
+    return Violation("missing-await", f"{what} called {name} and did not await it, so it never ran")
 
 
 def check_invariant(

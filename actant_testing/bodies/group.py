@@ -14,6 +14,7 @@ from typing import Any
 from actant_testing.bodies import hooks
 from actant_testing.bodies.body import GRACE_SECONDS, Activity, Body, Condition, State, Step, outside
 from actant_testing.bodies.connections import Connections
+from actant_testing.bodies.coroutines import watch_coroutines
 from actant_testing.bodies.patching import follow_imports, users_globals
 from actant_testing.bodies.services import Services
 from actant_testing.bodies.tasks import adopt_tasks
@@ -21,6 +22,7 @@ from actant_testing.bodies.threads import ThreadStrand, adopt_threads
 from actant_testing.bodies.time_of_day import TimeOfDay
 from actant_testing.bodies.timers import CallLater, Timer, Timers, adopt_monotonic, adopt_timers
 from actant_testing.outgoing import Outgoing
+from actant_testing.verdicts import Violation
 
 _LOOK_EVERY_SECONDS = 0.01
 _SLEEPS_BEFORE_THE_STALLED = 8  # a sleeper may be polling for the very body that is stalled
@@ -58,9 +60,11 @@ class Bodies:
         self.log = [] if log is None else log
         self.services = services or Services()
         self.problems: list[tuple[str, str]] = []
+        """What is wrong with the test itself, each with its name."""
         self.asserted: list[tuple[Body, asyncio.Task[Any]]] = []
         """The tasks that bodies started, and that a failed assertion ended."""
-        """What is wrong with the test itself, each with its name."""
+        self.unawaited: list[Violation] = []
+        """A warning for each coroutine that a body made and dropped."""
         self.loop = asyncio.get_running_loop()
         self._skipped = 0.0
         self._skips = virtual_time and call_later is None and not lock_step
@@ -96,6 +100,7 @@ class Bodies:
         if not self.all:
             hooks.install()
             adopt_tasks(self.loop)
+            watch_coroutines()
             adopt_threads()
             adopt_timers()
             if self.timers.virtual:

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from actant import Agent, tool
+from actant import Agent, Allow, tool
 from actant.runtime.hooks import Hooks
 from actant_testing import Harness, ScriptedModel, call, play
 from tests.harness.support import names, open_with
@@ -163,8 +163,7 @@ async def test_an_assertion_in_a_tools_task_counts_unless_the_tool_has_heard_of_
         task = asyncio.create_task(audit())
         await (asyncio.gather(task, return_exceptions=True) if awaited else asyncio.wait([task]))
 
-    thread = await sim.thread(Agent(id="a", tools=[tool(pay)]), model=ScriptedModel(call("pay"), "Done."))
-    await thread.send("Pay")
+    await paid_with(sim, tool(pay))
     assert [each.invariant for each in await sim.finish()] == due
 
 
@@ -176,3 +175,76 @@ async def test_a_scripted_call_that_misses_its_tool_is_a_slip_unless_it_is_expec
     text = f"tools: {{pay: {{params: {{amount: int}}}}}}\nmodel: [calls: [{made}], Done]\nsteps: [send: Go]"
     played = await play(scenario(tmp_path, f"{text}\nexpect: {{{expect}}}"), "sim", strict=False)
     assert played.ok and list(warned(played.record)) == due
+
+
+async def save():
+    pass
+
+
+async def forgets_to_await():
+    save()
+
+
+async def returns_its_coroutine():
+    return save()
+
+
+async def returns_its_error():
+    return KeyError("A1")
+
+
+async def paid_with(harness, pay):
+    thread = await harness.thread(Agent(id="a", tools=[pay]), model=ScriptedModel(call("pay"), "Done."))
+    await thread.send("Pay")
+    return thread
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'save' was never awaited")
+@pytest.mark.parametrize(
+    ("body", "name", "words"),
+    [
+        (forgets_to_await, "missing-await", "called save and did not await it"),
+        (returns_its_coroutine, "missing-await", "called save and did not await it"),
+        (returns_its_error, "unexpected-error", "returned KeyError: 'A1'"),
+    ],
+)
+async def test_a_tool_that_breaks_without_raising_is_a_warning(sim, body, name, words):
+    await paid_with(sim, tool(body, name="pay"))
+    assert await sim.finish() == []
+    (warning,) = sim.record.warnings
+    assert warning.invariant == name and words in warning.message
+
+
+@pytest.mark.parametrize("runs", [None, ["failed"]])
+async def test_a_gate_that_answers_with_a_bool_is_a_warning_unless_the_failure_is_expected(sim, runs):
+    thread = await sim.thread(Agent(id="a"), model=ScriptedModel("Hi"), hooks=Hooks(gate=lambda _: False))
+    await thread.send("Go")
+    thread.expect(**{"runs": runs} if runs else {})
+    assert await sim.finish() == []
+    due = [] if runs else ["the gate returned False, not a reason or None"]
+    assert [each.message for each in sim.record.warnings] == due
+
+
+async def test_an_error_whose_status_the_test_reads_is_no_warning(sim):
+    thread = await paid_with(sim, as_tool(lambda: 1 / 0))
+    assert thread.status("pay") == "error"
+    assert (await sim.finish(), sim.record.warnings) == ([], [])
+
+
+async def test_a_policys_outage_that_passes_is_no_warning(sim):
+    policy = Mock(side_effect=[ConnectionError("restarting"), Allow()])
+    await paid_with(sim, tool(save, name="pay", admission=lambda asked: policy(asked)))
+    assert (await sim.finish(), sim.record.warnings, policy.call_count) == ([], [], 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tools: {pay: {approval: Sure?}}\nmodel: [calls: [pay], Paid.]\nexpect: {calls: [waiting]}",
+        "tools: {pay: {}}\ngate: {refuse_turn: 2}\nmodel: [calls: [pay], Paid.]\nexpect: {runs: [exhausted]}",
+        "tools: {pay: {params: {n: int}}}\nmodel: [calls: [pay], calls: [{tool: pay, args: {n: 1}}], Paid.]",
+    ],
+)
+async def test_a_script_that_is_meant_to_stop_early_or_to_correct_itself_is_no_slip(tmp_path, text):
+    played = await play(scenario(tmp_path, f"{text}\nsteps: [send: Go]"), "sim", strict=True)
+    assert played.ok, played.report()

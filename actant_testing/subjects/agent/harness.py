@@ -291,7 +291,7 @@ class Harness:
             await self._wind_down(self._scheduler, complete)
             for hub in self._hubs.values():
                 await hub.flush()
-            self._note_unheard_assertions(self._scheduler)
+            self._note_loose_ends(self._scheduler)
             self.record.problems += self._scheduler.suspicions.judge(
                 complete=complete and not (self.lenient or self._broken)
             )
@@ -390,7 +390,9 @@ class Harness:
         for client in self._clients:
             await client.take_last_look()
 
-    def _note_unheard_assertions(self, scheduler: AttemptScheduler) -> None:
+    def _note_loose_ends(self, scheduler: AttemptScheduler) -> None:
+        for each in scheduler.user_code.bodies.unawaited:
+            self.record.warn(each.invariant, each.message)
         for body, task in scheduler.user_code.bodies.asserted:
             if error := unheard_error(task):
                 scheduler.suspicions.note(f"a task that {body.what} started", None, error)

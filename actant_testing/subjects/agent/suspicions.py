@@ -1,25 +1,39 @@
 """What would let a wrong test pass: errors that the runtime absorbs, and parts of the test that were never used."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+import reprlib
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from actant.agents import Agent
-from actant.errors import ProviderError, ProviderUnavailableError, describe
+from actant.errors import OutcomeUnknown, ProviderError, ProviderUnavailableError, describe
 from actant.runtime.events import Event, EventSink
 from actant.suggesting import nearest
+from actant.tools.admission import Decision
 from actant_testing.bodies import BODY_FAULTS
 from actant_testing.fakes.model import ScriptedModel
 from actant_testing.faults import FAULT_KINDS
 from actant_testing.guard import Guard, Stopped
 from actant_testing.record import AttemptSeen, Record
 from actant_testing.subjects.agent.expectations import Expected, ThreadView
-from actant_testing.verdicts import ASSERTION_FAILED, Violation, is_assertion, violation_of
+from actant_testing.verdicts import (
+    ASSERTION_FAILED,
+    UNEXPECTED_ERROR,
+    Violation,
+    is_assertion,
+    unawaited,
+    violation_of,
+)
 
 T = TypeVar("T")
 
 _ERROR_STATUSES = ("failed", "error")
+_ANSWERS: dict[str, tuple[Any, str]] = {
+    "gate": (str | None, "a reason or None"),
+    "media": (bytes | bytearray | memoryview | None, "bytes or None"),
+    **dict.fromkeys(("agent policy", "tool policy"), (Decision, "Allow, Deny or RequireApproval")),
+}
 
 
 @dataclass(frozen=True)
@@ -41,13 +55,14 @@ class Suspicions:
         self._expectations: list[tuple[ThreadView, Expected]] = []
         self._scripts: list[tuple[str, ScriptedModel]] = []
         self._added: list[tuple[Agent, str]] = []
+        self._read: set[str] = set()
         self._closed = False
 
     async def watch(self, what: str, attempt: AttemptSeen | None, work: Callable[[], Awaitable[T]]) -> T:
         """Run users' code, and note what it raises before the runtime makes a result of that."""
         try:
             with self._guard.running(what):
-                return await work()
+                value = await work()
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
             raise
         except Stopped as error:
@@ -57,6 +72,19 @@ class Suspicions:
             if is_assertion(error) and not isinstance(error, Exception):  # as from `pytest.fail`
                 raise AssertionError(str(error)) from error
             raise
+        if isinstance(value, Coroutine):
+            warning = unawaited(what, value)
+            self._record.warn(warning.invariant, warning.message)
+            value.close()
+        elif isinstance(value, Exception) and not isinstance(value, OutcomeUnknown):
+            self._note_value(what, attempt, describe(value), "which counts as raising it")
+        return value
+
+    def _note_value(self, what: str, attempt: AttemptSeen | None, text: str, why: str) -> None:
+        warning = Violation(
+            UNEXPECTED_ERROR, f"{what} returned {text}, {why}", attempt.call_id if attempt else None
+        )
+        self._raised.append(_Raised(what, attempt, text, warning))
 
     def note(self, what: str, attempt: AttemptSeen | None, error: BaseException) -> None:
         if not self._closed and not isinstance(error, ProviderError | ProviderUnavailableError):
@@ -66,6 +94,11 @@ class Suspicions:
 
     def sink(self, sink: EventSink | None) -> EventSink | None:
         return sink and _Sink(self, sink)
+
+    def status_read(self, call_id: str, status: str) -> None:
+        """A test that reads a call's error says with its own `assert` whether that is meant."""
+        if status in _ERROR_STATUSES:
+            self._read.add(call_id)
 
     def expected(self, view: ThreadView, expected: Expected) -> None:
         self._expectations.append((view, expected))
@@ -82,11 +115,18 @@ class Suspicions:
         """Warn, and return what fails the test. `complete`: it ran to its end, with no fault that a search added."""
         failures = []
         record = self._record
+        for seen in record.hooks:
+            kinds, due = _ANSWERS.get(seen.hook, (object, ""))
+            if seen.ended and not seen.error and not isinstance(seen.value, (kinds, Exception)):
+                text = reprlib.repr(seen.value)
+                self._note_value(f"the {seen.hook}", record.attempts[seen.attempt], text, f"not {due}")
         faults = (each for each in record.incidents if each.kind in (*FAULT_KINDS, *BODY_FAULTS))
+        # In these attempts the fault is an error's likely cause.
         struck = {record.attempts[each.attempt].at for each in faults if each.attempt is not None}
         struck |= _outrun_by_a_zombie(record)
         starts = (*record.effects, *record.undos, *record.inquiries)
         declared = {(record.attempts[each.attempt].at, each.error) for each in starts if each.unknown}
+        declared |= _outages_that_passed(record)
         for raised in self._raised:
             if raised.attempt and (raised.attempt.at, raised.text) in declared:
                 continue
@@ -94,7 +134,9 @@ class Suspicions:
                 continue
             if (violation := raised.violation).invariant == ASSERTION_FAILED:
                 failures.append(violation)
-            elif not (raised.attempt and raised.attempt.at in struck):  # then the fault is its likely cause
+            elif not (attempt := raised.attempt) or not (
+                attempt.at in struck or attempt.call_id in self._read
+            ):
                 record.warn(violation.invariant, violation.message, violation.call_id, violation.detail)
         if complete:
             self._warn_of_unused()
@@ -114,10 +156,17 @@ class Suspicions:
         if any(expected.keys() & {"calls", "results"} for _, expected in self._expectations):
             return
         scripted = {name for name, _ in self._scripts}
-        for call in (each for each in self._record.calls if each.thread.agent_id in scripted):
+        calls = [each for each in self._record.calls if each.thread.agent_id in scripted]
+        for index, call in enumerate(calls):
             if call.result and call.result.reason in ("unknown_tool", "invalid_arguments"):
-                message = f"the script's call of {call.name} never ran: {call.result.content:.300}"
-                self._record.warn("blocked-call", message, call.id)
+                later = (
+                    each for each in calls[index:] if (each.run_id, each.turn) != (call.run_id, call.turn)
+                )
+                if not any(
+                    each.name == call.name and each.admitted for each in later
+                ):  # a model corrects itself
+                    message = f"the script's call of {call.name} never ran: {call.result.content:.300}"
+                    self._record.warn("blocked-call", message, call.id)
 
     def _warn_of_unused(self) -> None:
         called = {call.name for call in self._record.calls}
@@ -130,6 +179,8 @@ class Suspicions:
             run.outcome and run.outcome.aborted for each in self._record.threads.values() for run in each.runs
         ):
             return  # a script may well go on past a failure or a cancellation
+        if any(_expects_an_early_end(expected) for _, expected in self._expectations[-1:]):
+            return
         for name, model in self._scripts:
             if unused := model.unused_turns():
                 turns = f"turn {unused[0]}" if len(unused) == 1 else f"turns {unused[0]} to {unused[-1]}"
@@ -145,6 +196,23 @@ class _Sink:
 
     async def publish(self, event: Event) -> None:
         await self.suspicions.watch("the event sink", None, lambda: self.sink.publish(event))
+
+
+def _expects_an_early_end(expected: Expected) -> bool:
+    calls = expected.get("calls", ())
+    statuses = calls.values() if isinstance(calls, Mapping) else calls
+    return "model_calls" in expected or "exhausted" in expected.get("runs", ()) or "waiting" in statuses
+
+
+def _outages_that_passed(record: Record) -> set[tuple[int, str | None]]:
+    """A policy, gate or media resolver that meets an outage is asked again, and these then answered."""
+    asked = [(seen, record.attempts[seen.attempt]) for seen in record.hooks if seen.hook in _ANSWERS]
+    answered = {(seen.hook, attempt.label) for seen, attempt in asked if seen.ended and not seen.error}
+    return {
+        (attempt.at, seen.error)
+        for seen, attempt in asked
+        if seen.error_kind == "outage" and (seen.hook, attempt.label) in answered
+    }
 
 
 def _outrun_by_a_zombie(record: Record) -> set[int]:

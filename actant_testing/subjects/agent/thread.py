@@ -165,7 +165,9 @@ class HarnessThread:
 
     def status(self, name: str) -> str:
         """A call's reason if it has one, else its state."""
-        return status_of(self.call(name))
+        status = status_of(call := self.call(name))
+        self._harness.scheduler.suspicions.status_read(call.id, status)
+        return status
 
     async def _resolve(
         self, name: str, resolve: Callable[[str], Awaitable[ResolveOutcome]]

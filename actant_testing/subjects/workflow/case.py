@@ -248,6 +248,7 @@ class _Play:
 
     def _check_writes(self) -> None:
         self.violations += [Violation(*problem) for problem in self._attempts.bodies.problems]
+        self.record.warnings += dict.fromkeys(self._attempts.bodies.unawaited)
         conduct = self.record.conduct()
         if not self.plan.struck:
             self._checked.clean = conduct
