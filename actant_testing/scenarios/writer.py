@@ -28,8 +28,11 @@ def to_data(spec: ScenarioSpec) -> dict[str, Any]:
     """What a file would hold, with steps in their short forms."""
     data = spec.model_dump(exclude_unset=True)
     data["steps"] = [_shorten(step) for step in data["steps"]]
-    said = {key for key, value in data.items() if value not in (None, [], {})}
-    said |= {"on_completion"} if spec.on_completion else set()  # even an empty one is a handler
+    # Where the default is None an empty value says something: a handler, a fallback model, an output.
+    optional = {key for key in data if ScenarioSpec.model_fields[key].default is None}
+    said = {
+        key for key, value in data.items() if value is not None and (value not in ([], {}) or key in optional)
+    }
     return {key: data[key] for key in (*_KEY_ORDER, *data) if key in said}
 
 

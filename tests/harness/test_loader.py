@@ -201,6 +201,7 @@ def test_the_json_schema_accepts_our_scenarios_and_refuses_a_misspelt_key():
     assert not validator.is_valid({"steps": [{"sned": "Hi"}]})
 
 
-def test_a_saved_scenario_keeps_a_handler_that_has_no_settings(tmp_path):
-    save_scenario(Scenario.from_data({"on_completion": {}, "steps": [{"send": "Go"}]}), tmp_path / "a.yaml")
-    assert load_scenario(tmp_path / "a.yaml").spec.on_completion is not None
+@pytest.mark.parametrize(("key", "empty"), [("on_completion", {}), ("fallback_model", []), ("output", {})])
+def test_a_saved_scenario_keeps_an_empty_value_that_says_something(tmp_path, key, empty):
+    save_scenario(Scenario.from_data({key: empty, "steps": [{"send": "Go"}]}), tmp_path / "a.yaml")
+    assert getattr(load_scenario(tmp_path / "a.yaml").spec, key) is not None
