@@ -164,7 +164,7 @@ def _refusal(run_id: str, state: Incarnation) -> Completion:
 class WatchingRunner(UnsandboxedWorkflowRunner):
     def __init__(self, watches: dict[str, Watch]) -> None:
         self.watches = watches
-        self.executor = _Inline()
+        self.executor = InlineExecutor()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -182,7 +182,7 @@ class WatchingRunner(UnsandboxedWorkflowRunner):
         return cast(WorkflowInstance, watched or instance)
 
 
-class _Inline(ThreadPoolExecutor):
+class InlineExecutor(ThreadPoolExecutor):
     """Runs activations on the event loop, and remembers which of the SDK's tasks asked for the current one."""
 
     caller: asyncio.Task[Any] | None = None
@@ -213,7 +213,7 @@ class _Watched:
     instance: WorkflowInstance
     watch: Watch
     state: Incarnation
-    executor: _Inline
+    executor: InlineExecutor
 
     def activate(self, act: Activation) -> Any:
         completion = self.watch.activate(self.instance, self.state, act)

@@ -68,7 +68,7 @@ async def play(  # type: ignore[misc]
     if spec.unharnessed and played.ok:
         from actant_testing.scenarios.unharnessed import compare
 
-        return replace(played, violations=await compare(scenario, played.record))
+        return replace(played, violations=compare(scenario, played.record))
     return played
 
 

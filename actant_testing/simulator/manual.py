@@ -49,21 +49,24 @@ class _InstantRecovery(Scheduler):
 
 
 class ManualSimulation:
-    """Recovery takes no time here: a retry follows at once, and `time_out` brings a lost attempt's timeout forward."""
+    """Recovery takes no time here: a retry follows at once, and `time_out` brings a lost attempt's timeout forward.
 
-    def __init__(self, runtime: Runtime) -> None:
+    With the `scheduler` of a `VirtualLoop` it does take time, and the SDK's own workers run on that loop.
+    """
+
+    def __init__(self, runtime: Runtime, scheduler: Scheduler | None = None) -> None:
         sdk.install()
-        self.scheduler = _InstantRecovery(Choices())
+        self.scheduler = scheduler or _InstantRecovery(Choices())
         self.server = Server(self.scheduler)
         self.client = Client(sdk.SimulatedService(ConnectConfig("", identity="test", runtime=runtime), self))
         self.workers: list[ManualWorker] = []
-        self._service = Service(self.server, _refuse_to_wait)
+        self._service = Service(self.server, _wait if scheduler else _refuse_to_wait)
 
     async def call(self, rpc: str, request: Any, timeout: timedelta | None) -> Mapping[str, Any]:
         return await self._service.serve(rpc, request)
 
     def add_worker(self, options: sdk.WorkerOptions, lang: sdk.BridgeWorker) -> Core:
-        """A `Worker` on this client is never run. It is a template for `ManualWorker`."""
+        """Without a loop, a `Worker` on this client is never run. It is a template for `ManualWorker`."""
         return Core(self.server, options, lang)
 
     def run(self) -> None:
@@ -76,6 +79,10 @@ class ManualSimulation:
         with sdk.outside_any_task():
             for worker in self.workers:
                 worker.close()
+
+
+async def _wait(future: asyncio.Future[None], is_result: bool) -> None:
+    await future
 
 
 async def _refuse_to_wait(*_: object) -> None:

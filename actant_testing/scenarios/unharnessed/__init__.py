@@ -1,30 +1,40 @@
 """Plays a case again on the classes that the harness replaces, and compares the endings."""
 
-import asyncio
 import itertools
+from collections.abc import Awaitable
 
 from actant.durations import to_seconds
 from actant.errors import describe
 from actant.runtime.stores.records import RunRecord
 from actant_testing.record import Record
 from actant_testing.scenarios.scenario import Scenario, agents_of
+from actant_testing.scenarios.unharnessed.bodies import on_other_bodies
 from actant_testing.scenarios.unharnessed.logs import overhearing
-from actant_testing.scenarios.unharnessed.replay import Differs, Replay
-from actant_testing.scenarios.unharnessed.runner import on_runner, on_successor
+from actant_testing.scenarios.unharnessed.replay import SETTLING_SECONDS, Differs, Replay, within
+from actant_testing.scenarios.unharnessed.runner import on_runner
 from actant_testing.scenarios.unharnessed.runtime import on_runtime
+from actant_testing.scenarios.unharnessed.successor import on_successor
 from actant_testing.scenarios.unharnessed.workflow import on_workflow
+from actant_testing.simulator.choices import Choices
+from actant_testing.simulator.scheduler import Scheduler
+from actant_testing.simulator.virtual_loop import Stuck, VirtualLoop
 from actant_testing.subjects.agent.result import DIFFERS_UNHARNESSED
 from actant_testing.verdicts import Violation
 
 _PLAYS = {
     "a bare AgentWorkflow": on_workflow,
     "AgentRunner": on_runner,
+    "AgentRunner with other bodies": on_other_bodies,
     "the successor of a killed AgentRunner": on_successor,
     "AgentRuntime": on_runtime,
 }
+_SHORTEST_DEADLINE_SECONDS = 30.0
+"""No mishap keeps a run waiting for longer."""
+_LONGEST_PLAY_SECONDS = 4 * 3600
 
 
-async def compare(scenario: Scenario, record: Record) -> list[Violation]:
+def compare(scenario: Scenario, record: Record) -> list[Violation]:
+    """Each play has an event loop of its own, on which waiting takes no real time."""
     if not _is_plain(scenario, record):
         return []
     replay = Replay(scenario, record)
@@ -32,27 +42,36 @@ async def compare(scenario: Scenario, record: Record) -> list[Violation]:
         replay.twists.clear()
         try:
             with overhearing():
-                async with asyncio.timeout(to_seconds(scenario.spec.patience)):
-                    await play(replay)
+                loop = VirtualLoop(Scheduler(Choices()))
+                loop.run(_bounded(play(replay)), patience=to_seconds(scenario.spec.patience))
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            why = str(error) if isinstance(error, Differs) else f"it ended with {describe(error)}"
+            why = str(error) if isinstance(error, Differs | Stuck) else f"it ended with {describe(error)}"
             twists = f" ({'; '.join(replay.twists)})" if replay.twists else ""
             return [Violation(DIFFERS_UNHARNESSED, f"on {name}{twists}, {why}")]
     return []
 
 
+async def _bounded(play: Awaitable[None]) -> None:
+    async with within(_LONGEST_PLAY_SECONDS, "the case"):
+        await play
+
+
 def _is_plain(scenario: Scenario, record: Record) -> bool:
     """Whether the case owed nothing to a fault, the clock or an order of events, which only the harness can repeat."""
-    tools = (tool for _, agent in agents_of(scenario.spec) for tool in agent.tools.values())
+    agents = [agent for _, agent in agents_of(scenario.spec)]
+    tools = [tool for agent in agents for tool in agent.tools.values()]
+    deadlines = [*(agent.model_timeout for agent in agents), *(tool.expires for tool in tools)]
     closed = {e.row.id: e.at for e in record.changes if isinstance(e.row, RunRecord) and e.row.outcome}
     return (
         scenario.real_agent is None
+        and not scenario.functions
+        and all(to_seconds(each) >= _SHORTEST_DEADLINE_SECONDS for each in deadlines if each)
         and bool(record.sent)
         and not (record.times or record.stops or record.open_workflows)
         and all(each.kind in ("release", "refused") for each in record.incidents)
-        and not any(each.backoffs for each in record.attempts)
+        and sum(sum(each.backoffs) for each in record.attempts) < SETTLING_SECONDS
         and not any(each.outage for each in record.requests)
         and not any(tool.fake or tool.outcomes for tool in tools)
         and all(each.thread == record.sent[0].thread and not each.duplicate for each in record.sent)

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-_RECOVERY = "actant.recovery"
-_LOGS = ("actant.runs", "actant.events", _RECOVERY, "temporalio.activity")
+RUNS, EVENTS, RECOVERY = "actant.runs", "actant.events", "actant.recovery"
+_LOGS = (RUNS, EVENTS, RECOVERY, "temporalio.activity", "temporalio.worker._activity")
 _heard: ContextVar[list[logging.LogRecord]] = ContextVar("heard")
 
 
@@ -24,12 +24,8 @@ def overhearing() -> Iterator[None]:
         yield
 
 
-def recovery_warnings() -> list[str] | None:
-    """None if the application has turned them off."""
-    if not logging.getLogger(_RECOVERY).isEnabledFor(logging.WARNING):
+def warnings(name: str) -> list[logging.LogRecord] | None:
+    """And errors. None if the application has turned them off."""
+    if not logging.getLogger(name).isEnabledFor(logging.WARNING):
         return None
-    return [
-        each.getMessage()
-        for each in _heard.get()
-        if (each.name, each.levelno) == (_RECOVERY, logging.WARNING)
-    ]
+    return [each for each in _heard.get() if each.name == name and each.levelno >= logging.WARNING]

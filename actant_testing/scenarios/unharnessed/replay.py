@@ -1,8 +1,9 @@
 """What the plays without the harness share: the case's cast, what people did, and how it should end."""
 
+import asyncio
 import contextlib
 import copy
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from actant.tools.definition import Tool
 from actant.tools.task import TaskTool
 from actant.workflows.inbox import Signal
 from actant_testing.fakes.model import CLOSING_TEXT, ScriptedModel, ScriptExhausted, asks_for_summary
+from actant_testing.fakes.tools import ScriptedPolicy
 from actant_testing.record import Record, Sent
 from actant_testing.scenarios import cast
 from actant_testing.scenarios.scenario import Scenario
@@ -29,6 +31,10 @@ E = TypeVar("E", bound=BaseException)
 
 REASONING = "Let me see."
 """What every model streams before its turn."""
+SETTLING_SECONDS = 3.0
+"""By then the retries of a plain case's bodies and handlers are over."""
+
+_LEEWAY_SECONDS = 0.1
 
 
 class Differs(Exception):
@@ -54,7 +60,19 @@ def raising(what: str, kind: type[E]) -> Iterator[list[E]]:
         raise Differs(f"{what} did not raise {kind.__name__}")
 
 
-async def _go_on() -> None:
+@contextlib.asynccontextmanager
+async def within(seconds: float, what: str) -> AsyncIterator[None]:
+    """On the virtual clock, where work itself takes no time."""
+    try:
+        async with asyncio.timeout(seconds + _LEEWAY_SECONDS) as limit:
+            yield
+    except TimeoutError:
+        if limit.expired():
+            raise Differs(f"{what} took more than {seconds:g} s") from None
+        raise
+
+
+async def go_on() -> None:
     pass
 
 
@@ -72,7 +90,7 @@ class Model:
         if listener:
             listener.on_reasoning(REASONING)
         try:
-            response = await self.script.play(await self.script.turn_for(request), request, listener, _go_on)
+            response = await self.script.play(await self.script.turn_for(request), request, listener, go_on)
         except ScriptExhausted:
             return ModelResponse(CLOSING_TEXT)
         self.has_summarized |= asks_for_summary(request)
@@ -107,13 +125,18 @@ class Replay:
     def __init__(self, scenario: Scenario, record: Record) -> None:
         self._scenario, self.record, self.key = scenario, record, record.sent[0].thread
         self.random = Random(f"{scenario.spec.seed}/{len(record.points)}/{record.sent[0].message.content!a}")
-        self.is_generated = scenario.spec.lenient
         self.twists: list[str] = []
         self.remains: Remains | None = None
         hooks = cast.make_hooks(scenario.spec, self.key.agent_id)
         self.hooks = (
             hooks if any(each.hook == "media" for each in record.hooks) else replace(hooks, media=None)
         )
+        self.hooks = replace(self.hooks, on_completion=[*self.hooks.on_completion, self._on_completion])
+        self.untyped: list[str] = []
+        """The runs whose output a handler got as plain JSON."""
+        self.requests = sum(not asks_for_summary(each.request) for each in record.requests)
+        self.same_views = not any(each.error or asks_for_summary(each.request) for each in record.requests)
+        """Otherwise a request that is made again finds its view anew, and may find another."""
         self.accepted = {each.call_id: each for each in record.resolutions if each.outcome == "accepted"}
 
     def twist(self, percent: int, name: str) -> bool:
@@ -127,7 +150,7 @@ class Replay:
 
     def agent(
         self,
-        before_turn: Callable[[], Awaitable[None]] = _go_on,
+        before_turn: Callable[[], Awaitable[None]] = go_on,
         deployed: Callable[[Tool], Tool | None] = lambda tool: tool,
     ) -> Agent:
         """Made anew, since scripts count. `deployed` may change or drop each tool, its subagents' too."""
@@ -136,9 +159,12 @@ class Replay:
 
         def recast(agent: Agent) -> Agent:
             tools = [copy.copy(tool) for tool in map(deployed, agent.tools) if tool]
-            for task in (tool for tool in tools if isinstance(tool, TaskTool)):
-                children = tuple(recast(each) for each in task.delegation.agents if isinstance(each, Agent))
-                vars(task)["delegation"] = replace(task.delegation, agents=children)
+            for tool in tools:
+                if isinstance(tool.admission, ScriptedPolicy):
+                    vars(tool)["admission"] = tool.admission.for_one_case()
+                if isinstance(tool, TaskTool):
+                    children = tuple(recast(e) for e in tool.delegation.agents if isinstance(e, Agent))
+                    vars(tool)["delegation"] = replace(tool.delegation, agents=children)
             plain = agent.output
             output = plain and Output(plain.schema, lambda value: _Typed(plain.validate(value)))
             return replace(agent, model=Model(models[agent.id], before_turn), tools=tools, output=output)
@@ -153,12 +179,19 @@ class Replay:
             return await thread.reject(call.id, str(given.value), by=given.by)
         return await thread.answer(call.id, given.value, by=given.by)
 
-    async def strand(self, stores: MemoryStores, sent: Sent, route: str | None = None) -> Receipt:
+    async def strand(
+        self, stores: MemoryStores, sent: Sent, route: str | None = None, key: ThreadKey | None = None
+    ) -> Receipt:
         """Store a message, and send no signal."""
-        dying = Thread(self.key, stores, _DeadClient(route), EventHub())
+        dying = Thread(key or self.key, stores, _DeadClient(route), EventHub())
         return await dying.send(sent.message.content, **options_of(sent))
 
+    async def _on_completion(self, result: RunResult) -> None:
+        if result.output is not None and not isinstance(result.output, _Typed):
+            self.untyped.append(result.run_id)
+
     async def check_rows(self, thread: Thread) -> None:
+        hold("the runs whose handlers got an output without its type", self.untyped, [])
         state, due = await thread.state(), self.record.threads[self.key]
         hold("the transcript", list(state.messages), list(due.messages))
         hold("the runs' senders", [run.sender for run in state.runs], [run.sender for run in due.runs])
