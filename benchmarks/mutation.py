@@ -47,6 +47,8 @@ FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 STALLED_SECONDS = 300
 # While a group is divided, a case that waits for ever is given up on sooner. A kill gets the search's own patience.
 HASTE = {"patience": "3s"}
+# The cases that have held with no mutant in a process of their own.
+_HELD = set()
 
 
 @functools.cache
@@ -231,8 +233,10 @@ def dies(mutant, case, number):
     began, failure = time.monotonic(), first_failure([mutant], [case])
     if failure and time.monotonic() - began >= to_seconds(HASTE["patience"]):
         failure = first_failure([mutant], [case], {})
-    if failure and (alarm := first_failure([], [case], {})):
-        raise RuntimeError(f"case {number + 1} fails with no mutant too: {alarm[1]}")
+    if failure and number not in _HELD:
+        if alarm := first_failure([], [case], {}):
+            raise RuntimeError(f"case {number + 1} fails with no mutant too: {alarm[1]}")
+        _HELD.add(number)
     if failure:
         mutant.killer = f"{failure[1]} in case {number + 1}"
         print("killed", *mutant.key, mutant.killer, sep="\t", flush=True)

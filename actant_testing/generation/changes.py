@@ -118,7 +118,8 @@ class Changes:
                     else {"answer": {"call": call.name, "value": "Friday"}}
                 )
                 yield from (yes | where, yes | where, {"reject": call.name, **where})
-                if own := call.wait.requester:
+                runs = self._record.threads[call.thread].runs
+                if own := next(run.sender.user for run in runs if run.id == call.run_id):
                     yield from (
                         {"approve": call.name, "by": by, **where} for by in (own, own.upper(), f" {own}")
                     )

@@ -16,8 +16,8 @@ from actant_testing.generation import values
 T = TypeVar("T")
 Data = dict[str, Any]
 
-_MEDIA = {"uri": "store://photo.png", "media_type": "image/png"}
-_GONE = {"uri": "store://gone.pdf", "media_type": "application/pdf", "name": "gone.pdf"}
+MEDIA = {"uri": "store://photo.png", "media_type": "image/png"}
+GONE = {"uri": "store://gone.pdf", "media_type": "application/pdf", "name": "gone.pdf"}
 _FAKES = ("name", "email", "address", "sentence", "date_time", "pydecimal", "uuid4", "emoji")
 _TOOL_NAMES = ("alpha", "beta", "gamma")
 _SIGNALLING = ("finalize_run", "execute_tool", "resolve_tool", "apply_thread_cancellation")
@@ -114,7 +114,7 @@ _SETTINGS: dict[str, tuple[Data, ...]] = {
         {"gate": {"refuse_turn": 2, "raises": "the gate is broken"}},
     ),
     "handlers": ({"on_completion": {}}, {"on_completion": {}}, {"on_completion": {"raises": "it is broken"}}),
-    "odd values": ({"tenant": "a/b %2F"},),
+    "odd values": ({"tenant": "a/b %2F"}, {"thread": "ид/" * 60}),
 }
 _SENDER: dict[str, tuple[Data, ...]] = {
     "authority": (
@@ -133,8 +133,8 @@ _SENDER: dict[str, tuple[Data, ...]] = {
         {},
     ),
     "policies": ({"user": "u1"}, {}),
-    "media": ({"media": [_MEDIA]}, {"media": [_GONE, _MEDIA]}),
-    "views": ({"text": "Long. " * 60}, {"text": "Longer. " * 150}, {"media": [_MEDIA]}),
+    "media": ({"media": [MEDIA]}, {"media": [GONE, MEDIA]}),
+    "views": ({"text": "Long. " * 60}, {"text": "Longer. " * 150}, {"media": [MEDIA]}),
 }
 # A feature shows most of what it does only when something goes wrong at the right place.
 _PROVOCATIONS: dict[str, tuple[Data, ...]] = {
@@ -214,7 +214,7 @@ class Generator:
         if self.chance(40, "errors"):
             return self.one_of(_ERRORS)
         if self.chance(30, "media"):
-            return {"media": [self.one_of((_MEDIA, _GONE))]} | self.one_of(({}, {"returns": ""}))
+            return {"media": [self.one_of((MEDIA, GONE))]} | self.one_of(({}, {"returns": ""}))
         if self.chance(30, "odd values") or self.chance(30, "views"):
             return self.one_of(({"bytes": 5000}, {"fake": self.one_of(_FAKES)}))
         return {"returns": self.value()}
@@ -233,7 +233,7 @@ class Generator:
     def call(self, tools: Sequence[str], subagents: Sequence[str] = ()) -> Data:
         named = {"id": self.one_of(values.ODD_IDS)} if self.chance(80, "odd values") else {}
         if subagents and self.chance(35):
-            return _task(self.one_of(subagents)) | named
+            return task(self.one_of(subagents)) | named
         return {
             "tool": "missing" if self.chance(10, "bad calls") else self.one_of(tools),
             **named,
@@ -260,15 +260,15 @@ class Generator:
             agent["tools"][names[0]] = {"takes": "25s"} | agent["tools"][names[0]]
         if children:
             agent["subagents"] = {child: self.agent(depth - 1, child) for child in children}
-            agent["model"].insert(0, {"calls": [_task(child) for child in children]})
-            if task := self._traits(_TASK, 60):
-                agent["tools"]["task"] = task
+            agent["model"].insert(0, {"calls": [task(child) for child in children]})
+            if traits := self._traits(_TASK, 60):
+                agent["tools"]["task"] = traits
         return agent | self._traits(_AGENT, 60)
 
     def _chain(self, levels: int) -> Data:
         """Subagents that go one level past the limit."""
         child = f"level{levels}"
-        script = [{"calls": [_task(child)]}, {"say": child}]
+        script = [{"calls": [task(child)]}, {"say": child}]
         return (
             {"subagents": {child: self._chain(levels - 1)}, "model": script}
             if levels
@@ -400,7 +400,7 @@ class Generator:
         return {
             **agent,
             **self._traits(_SETTINGS, 100),
-            **({"missing_media": [_GONE["uri"]]} if "media" in self.features else {}),
+            **({"missing_media": [GONE["uri"]]} if "media" in self.features else {}),
             "steps": steps,
             "faults": faults,
             "seed": self.ordering(),
@@ -413,7 +413,7 @@ class Generator:
         return self.one_of(self.one_of([*_AGENT.values(), *_SETTINGS.values()]))
 
 
-def _task(agent: str) -> Data:
+def task(agent: str) -> Data:
     return {"tool": "task", "args": {"agent": agent, "message": f"Work, {agent}."}}
 
 

@@ -19,6 +19,7 @@ from actant_testing.engines import Engines
 from actant_testing.errors import SetupError
 from actant_testing.faults import Fault, spots
 from actant_testing.generation import changes
+from actant_testing.generation.plots import plot
 from actant_testing.generation.scenarios import Generator
 from actant_testing.scenarios.player import Played, play
 from actant_testing.scenarios.scenario import Scenario
@@ -172,7 +173,7 @@ class GeneratedSubject(ScenarioSubject):
 
     def variation(self, random: Random) -> Data:
         generator = Generator.mixed(random)
-        return generator.calm_scenario() if generator.chance(13) else generator.scenario()
+        return random.choices((Generator.calm_scenario, plot, Generator.scenario), (15, 40, 45))[0](generator)
 
     def changed(self, data: Data, played: Result, random: Random) -> Data:
         family = with_subagents([self.varied(data).scenario.agent])

@@ -6,6 +6,7 @@ from actant.runtime.runtime import AgentRuntime
 from actant.runtime.stores import queries
 from actant.runtime.stores.rules import calls, inbox, reversals
 from actant.runtime.stores.rules import runs as run_rules
+from actant.runtime.temporal import courier
 from actant.runtime.threads import Thread
 from actant.workflows.inbox import Inbox
 from actant.workflows.run_steps import RunSteps
@@ -283,6 +284,24 @@ fallback_model: [{say: One., refuses: media}]
 steps: [send: {text: Look, media: [{uri: "store://a.png", media_type: image/png}]}, send: Again]
 """,
         [(turns._Turn._ask, "fallback or shown == view", "shown == view")],
+    ),
+    "a cancellation misses a message whose signal was lost": Mutant(
+        "cancellation-takes-effect",
+        paying(
+            "approval: Sure?",
+            "send: Two",
+            "cancel",
+            more='faults: [{crash: send, point: "send:2/signal:message/before", wake: never}]\nlenient: true',
+        ),
+        [(Thread.cancel, "if queued:", "if False:")],
+    ),
+    "a slash in a tenant is a slash in the workflow's id": Mutant(
+        "tenant-isolation", paying("", more="tenant: acme/eu"), [(courier.workflow_id, ', safe=""', "")]
+    ),
+    "an undo that timed out does not say so": Mutant(
+        "reversals-once",
+        paying("takes: 5s, timeout: 30s, undo: {takes: 1m}", "cancel", "wait: 1m"),
+        [(compensation._reverse, '"the undo timed out"', '""')],
     ),
     "the end of a run is not announced": Mutant(
         "honest-events", paying(""), [(runs.finalize_run, "if run.outcome:", "if False:")]

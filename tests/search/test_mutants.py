@@ -54,6 +54,12 @@ NO_BUGS = {
     model: [{calls: [{tool: look, raw_args: '{"n": NaN}'}, {tool: look, args: {n: .nan}}]}, Done.]
     steps: [send: Go]
     """,
+    "a zombie's own word ends a call, and its successor's body goes on": """
+    tools: {pay: {reason: outcome_unknown, takes: 25s, idempotent: true}}
+    model: [calls: [pay], Done.]
+    steps: [send: Go, wait: 6m]
+    faults: [{pause: execute_tool, at: effect}]
+    """,
     "a late result overtakes an undo in an outage": """
     tools: {pay: {undo: {}}}
     model: [calls: [pay]]

@@ -12,11 +12,16 @@ from actant_testing.subjects.agent.invariants.reference import calls
 def check(facts: Facts) -> Iterator[Complaint]:
     for key, state in facts.record.threads.items():
         task = facts.task_of(key)
-        moments = [max(stop.at, stop.repeated_at) for stop in facts.stops[key] if stop.action == "cancel"]
+        stops = [stop for stop in facts.stops[key] if stop.action == "cancel"]
         for run in state.runs:
             sent = facts.sent[key].get(run.opened_by)
             since = max(sent.at, sent.repeated_at) if sent else facts.run_versions[run.id][0][0]
-            cancelled = min((at for at in moments if at > since), default=math.inf)
+            # A client's cancellation also takes a message whose signal was lost. A fault's is the signal alone.
+            moments = (
+                (max(stop.at, stop.repeated_at), sent.at if sent and stop in facts.record.stops else since)
+                for stop in stops
+            )
+            cancelled = min((at for at, stored in moments if at > stored), default=math.inf)
             until = facts.killed_at(key, sent.at if sent else 0)
             if cancelled < until and (why := _ignored(facts, run, cancelled, until)):
                 yield f"a run of {key.agent_id} {why} after it was cancelled", None
@@ -29,8 +34,12 @@ def check(facts: Facts) -> Iterator[Complaint]:
     for effect in facts.record.effects:
         crashes = (at for at in facts.crashes if at > effect.at)
         end = effect.ended[0] if effect.ended else min(crashes, default=math.inf)
+        # A zombie's own word may end the call too, and that interrupts nothing.
+        told = min(facts.stopped_at(effect.context.run_id), facts.struck_at(effect.attempt, "timeout"))
         given_up = (
-            effect.call_id in facts.calls and reason_of(facts.calls[effect.call_id]) == "outcome_unknown"
+            effect.call_id in facts.calls
+            and reason_of(facts.calls[effect.call_id]) == "outcome_unknown"
+            and told <= facts.ended_at(effect.call_id)
         )
         if given_up and calls.hears(facts, effect) and facts.last_rest(facts.ended_at(effect.call_id), end):
             yield f"the body of {facts.name(effect.call_id)} was not interrupted", effect.call_id

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from actant.messages import ToolResult
 from actant.runtime.stores.records import CallRecord
 from actant_testing.record import Effect
 from actant_testing.subjects.agent.invariants.facts import CUT_SHORT, Complaint, Facts, reason_of
@@ -40,6 +41,9 @@ def _wrong(facts: Facts, call: CallRecord, undos: list[Effect]) -> str | None:
     if len(undos) > 1 and not undos[0].idempotent:
         return f"was undone {len(undos)} times"
     state = call.reversal.state if call.reversal else None
+    own_words = any(isinstance(undo.value, ToolResult) for undo in undos)
+    if call.reversal and state in ("failed", "unknown") and not (call.reversal.detail or own_words):
+        return f"has an undo that is {state}, and does not say why"
     if state == "undone" and not any(undo.returned for undo in undos):
         return "is recorded as undone, but no undo of it returned"
     if not (cut_short and may_stand and effects and effects[0].reversible is not None):

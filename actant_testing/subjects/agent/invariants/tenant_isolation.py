@@ -1,6 +1,7 @@
 """Every step, store access, hook and tool carries the tenant and authority of each message that its run took."""
 
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from actant.identity import Sender
 from actant.terminal import printable
@@ -10,6 +11,8 @@ from actant_testing.subjects.agent.invariants.facts import Complaint, Facts
 from actant_testing.subjects.agent.invariants.reference import runs
 
 Context = ActivityContext | ToolContext
+
+_LONGEST_ID = 255
 
 
 def check(facts: Facts) -> Iterator[Complaint]:
@@ -42,6 +45,11 @@ def check(facts: Facts) -> Iterator[Complaint]:
         context = getattr(seen.given[-1], "context", seen.given[-1])
         if isinstance(context, Context) and (wrong := mismatch(seen.attempt, context)):
             yield f"the {seen.hook} was asked with {wrong}", record.attempts[seen.attempt].call_id
+    threads = {(key.tenant, key.agent_id, key.thread_id) for key in record.threads}
+    for id in (history.workflow_id for history in record.histories):
+        named = tuple(map(unquote, id.split("/")[-3:])) in threads
+        if len(id) > _LONGEST_ID or not (named or len(id) == _LONGEST_ID):  # a longer one ends in a hash
+            yield f"the workflow id {printable(id, 80)} does not name one tenant's thread", None
     for key in record.threads:
         for sent, run in runs.deliveries(facts, key):
             sender = senders.get(run.id) if run else None
