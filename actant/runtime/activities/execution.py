@@ -90,7 +90,7 @@ async def _run_body(env: StepEnv, tool: Tool, call: CallRecord, arguments: JsonO
                 result = _unknown(result.content)
             if result.reason is Reason.OUTCOME_UNKNOWN:
                 return _Doubt(result, may_be_running=False)
-        return await env.write_with_retry(calls.finish_call, call.id, result)
+        return await env.write_with_retry(calls.finish_call, call.id, result, call.starts)
 
     body = partial(outcome_of, partial(tool.body, arguments, context))
     try:

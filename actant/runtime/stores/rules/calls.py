@@ -141,11 +141,15 @@ def abandon_call(rows: Rows, call_id: str, attempt: Attempt, result: ToolResult)
     return end(rows, call, result) if call.state is CallState.RUNNING and call.claim == attempt else call
 
 
-def finish_call(rows: Rows, call_id: str, result: ToolResult) -> CallRecord:
-    """Store what a body gave. If the call has ended without it, keep it beside the call for audit."""
+def finish_call(rows: Rows, call_id: str, result: ToolResult, start: int | None = None) -> CallRecord:
+    """Store what a body gave at this `start`. If the call has ended without it, keep it beside the call for audit.
+
+    An error says that nothing was done, which an earlier start cannot say of a later one.
+    """
     call = get_call(rows, call_id)
     if not call.state.terminal:
-        return end(rows, call, result)
+        overtaken = result.reason is Reason.ERROR and start is not None and start < call.starts
+        return call if overtaken else end(rows, call, result)
     if result == call.result or result in call.late_results:
         return call
     reversal = call.reversal
