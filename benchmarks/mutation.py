@@ -2,7 +2,8 @@
 
 The cases are generated once on the unchanged runtime, which also shows whose statements each runs. They are then played
 with many mutants in place at once. When one fails, the group is divided until each mutant that fails it alone is known.
-So a kill is always one mutant's own; mutants that hide each other can only lower the score.
+So a kill is always one mutant's own; mutants that hide each other can only lower the score. Each survivor is played
+alone too, on the first cases that reach it.
 
 Survivors are looked up in mutation-survivors.tsv, which is model-labelled. One counts as a miss unless it is there as
 `equivalent`, or as `undocumented` if what it changes is no promise of the manual's.
@@ -45,6 +46,7 @@ LEFT_OUT = ("stores/sql/", "temporal/dev_server.py", "temporal/connecting.py")
 HARMLESS = ("equivalent", "undocumented")
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 STALLED_SECONDS = 300
+ALONE_CASES = 60
 # While a group is divided, a case that waits for ever is given up on sooner. A kill gets the search's own patience.
 HASTE = {"patience": "3s"}
 # The cases that have held with no mutant in a process of their own.
@@ -266,6 +268,13 @@ def hunt(group, cases):
         group = [each for each in group if not each.killer]
 
 
+def hunt_alone(mutant, cases):
+    """In a group, another mutant may have hidden it."""
+    numbers = sorted(mutant.cases)[:ALONE_CASES]
+    if failure := first_failure([mutant], [cases[number] for number in numbers]):
+        dies(mutant, cases[numbers[failure[0]]], numbers[failure[0]])
+
+
 def groups_of(mutants):
     groups = []
     for mutant in mutants:
@@ -302,6 +311,8 @@ def main():
     print(f"{len(cases):,} cases held on the unchanged runtime", flush=True)
     for group in groups_of([each for each in mutants if each.cases]):
         hunt(group, cases)
+    for mutant in (each for each in mutants if each.cases and not each.killer):
+        hunt_alone(mutant, cases)
     report(mutants)
     print(f"{time.monotonic() - began:.0f} s, {sum(os.times()[:4]):.0f} s of processor time")
 

@@ -7,7 +7,7 @@ order. A plot fixes such an order and draws all the rest; `explore` then varies 
 from collections.abc import Callable
 
 from actant_testing.fakes.tools import POLICIES
-from actant_testing.generation.scenarios import GONE, MEDIA, Data, Generator, task
+from actant_testing.generation.scenarios import GONE, MEDIA, Data, Generator, resolutions, task
 
 _DONE = {"say": "Done.", "repeat": 5}
 _STOPS: tuple[Data, ...] = (
@@ -64,7 +64,11 @@ def _queue_behind_a_wait(draw: Generator) -> Data:
             *_some(draw, 50, *sends),
             *_some(draw, 50, {"wait": "1m"}, _send(draw, 9)),
         ],
-        "faults": [_strand(number) for number in range(2, len(sends) + 1) if draw.chance(35)],
+        "faults": [
+            *(_strand(number) for number in range(2, len(sends) + 1) if draw.chance(35)),
+            *_some(draw, 30, {"crash": "finalize_run", "point": "finalize_run:1/write:close_run/after"}),
+        ],
+        "on_completion": {},
     }
 
 
@@ -135,6 +139,20 @@ def _two_policies(draw: Generator) -> Data:
     }
 
 
+def _rival_resolutions(draw: Generator) -> Data:
+    wait = draw.one_of(({"approval": "Pay?"}, {"asks": "Which?"}))
+    moves = resolutions({"pay": wait}) + [
+        {"reject": {"call": "pay", "reason": why}} for why in ("No", "Never")
+    ]
+    rivals = [draw.one_of(moves) for _ in range(3)]
+    return {
+        "tools": {"pay": wait | {"expires": "1m"}},
+        "model": [_calls("pay"), _DONE],
+        "steps": [_send(draw, 1), *_some(draw, 40, {"wait": "55s"}), {"together": rivals}, {"wait": "1m"}],
+        "faults": draw.client_faults(rivals) if draw.chance(50) else [],
+    }
+
+
 def _retries_and_a_zombie(draw: Generator) -> Data:
     retries = draw.one_of((0, 1, 2, 2))
     tool: Data = {"retries": retries, "idempotent": bool(retries), "lost": draw.random.randrange(5)}
@@ -160,14 +178,16 @@ def _subagent_cut_off(draw: Generator) -> Data:
         draw.one_of(("cancel", "terminate", "pause")): "execute_tool",
         "point": f"execute_tool:1.1/{spot}",
     }
-    late = {"terminate": "finalize_run", "point": "helper@1.1/finalize_run:1/write:close_run/after"}
+    closed = "helper@1.1/finalize_run:1/write:close_run/after"
+    late = [{kind: "finalize_run", "point": closed} for kind in ("terminate", "crash")]
+    approvals = _some(draw, 40, {"together": [{"approve": "task"}] * 2})
     stop = draw.one_of(_STOPS) | draw.one_of(({}, {"agent": "helper"}))
     return {
         "subagents": {"helper": child},
-        "tools": {"task": draw.one_of(({}, {"expires": "1m"}))},
+        "tools": {"task": draw.one_of(({}, {"expires": "1m"})) | ({"approval": "Go?"} if approvals else {})},
         "model": [{"calls": [task("helper")]}, _DONE],
-        "steps": [_send(draw, 1), draw.one_of((stop, stop, {"approve": "pay"})), {"wait": "2m"}],
-        "faults": _some(draw, 60, early, early, late),
+        "steps": [_send(draw, 1), *approvals, draw.one_of((stop, stop, {"approve": "pay"})), {"wait": "2m"}],
+        "faults": draw.one_of(([], [early], [early], late)),
     }
 
 
@@ -190,7 +210,7 @@ def _long_transcript(draw: Generator) -> Data:
         "steps": [message(number) for number in range(draw.one_of((2, 3, 3)))],
         "faults": _some(draw, 40, *({"pause": "run_turn", "at": "effect", "turn": turn} for turn in (2, 3))),
         **({"view": view} if view else {}),
-        **draw.one_of(({}, {"context_window": 150}, {"context_window": 250})),
+        **draw.one_of(({}, *({"context_window": tokens} for tokens in (60, 150, 250)))),
     }
 
 
@@ -216,7 +236,7 @@ def _provider_down(draw: Generator) -> Data:
     fallback: Data = {"say": "From the fallback.", "repeat": 5} | draw.one_of(
         ({}, {"refuses": "media"}, *trouble)
     )
-    backoff = {"first": "2s", "longest": "5s", "total": "20s"}
+    backoff = {"first": draw.one_of(("2s", "0.2s")), "longest": "5s", "total": "20s"}
     return {
         "model": [{"say": "Back."} | draw.one_of(trouble), _DONE],
         "model_timeout": "45s",
@@ -226,15 +246,30 @@ def _provider_down(draw: Generator) -> Data:
     }
 
 
+def _work_of_hours(draw: Generator) -> Data:
+    """It outlasts every default, so each timeout must reach Temporal."""
+    tool: Data = {"takes": "50m", "timeout": "1h", "undo": {"takes": "50m"}}
+    tool |= draw.one_of(({}, {"approval": "Go?"}, {"idempotent": True, "retries": 1, "lost": 1}))
+    slow = draw.chance(30)
+    return {
+        "tools": {"build": tool},
+        "model": [_calls("build"), {"hold": True} if slow else _calls("build")],
+        "model_timeout": "1h",
+        "steps": [_send(draw, 1), {"approve": "build"}, {"wait": "105m"}, {"cancel": True}, {"wait": "2h"}],
+    }
+
+
 _PLOTS: tuple[Callable[[Generator], Data], ...] = (
     *[_queue_behind_a_wait, _between_two_runs] * 2,
     _undo_of_a_late_body,
     _two_policies,
+    _rival_resolutions,
     _retries_and_a_zombie,
     _subagent_cut_off,
     _long_transcript,
     _unfit_answers,
     _provider_down,
+    _work_of_hours,
 )
 
 

@@ -426,7 +426,9 @@ def resolutions(tools_by_name: Mapping[str, Data]) -> list[Any]:
             found += [{"approve": name}, {"reject": {"call": name, "reason": "Too much"}}]
             found += [{"approve": name, "by": "lead"}, {"answer": {"call": name, "value": "Yes"}}]
         if tool.get("asks"):
-            found += [{"answer": {"call": name, "value": value}} for value in ("Friday", "Friday", 0)]
+            found += [
+                {"answer": {"call": name, "value": value}} for value in ("Friday", "Friday", "Monday", 0)
+            ]
             found += [{"reject": name}, {"approve": name}]
         if tool.get("hold"):
             found.append({"release": name})

@@ -27,20 +27,28 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self.scheduler = scheduler
         self._selector = self
         self._deadline = math.inf
+        self._errors: list[BaseException] = []
 
     def run(self, work: Coroutine[Any, Any, T], *, patience: float) -> T:
         """From inside another loop, which waits meanwhile. `patience` is in real seconds."""
         with sdk.outside_any_task():
             asyncio._set_running_loop(None)
             try:
-                return self._complete(work, patience)
+                value = self._complete(work, patience)
+                if self._errors:
+                    raise self._errors[0]
+                return value
             finally:
-                self.set_exception_handler(lambda *_: None)
                 self._unwind(patience)
                 self.close()
 
     def time(self) -> float:
         return self.scheduler.now
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """A callback's error fails the work. A task's is reported whenever the task is collected, so it does not."""
+        if "handle" in context:
+            self._errors.append(context["exception"])
 
     def select(self, timeout: float | None) -> tuple[()]:
         """Where a loop waits for its sockets."""

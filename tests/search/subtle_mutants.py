@@ -303,6 +303,25 @@ steps: [send: {text: Look, media: [{uri: "store://a.png", media_type: image/png}
         paying("takes: 5s, timeout: 30s, undo: {takes: 1m}", "cancel", "wait: 1m"),
         [(compensation._reverse, '"the undo timed out"', '""')],
     ),
+    "the gate is given nothing, and breaks on that": Mutant(
+        "faithful-inputs",
+        paying("", more="gate: {refuse_turn: 2}"),
+        [(turns._Turn._pass_gate, "invoke(gate, asking)", "invoke(gate, None)")],
+    ),
+    "an outage that waiting cannot cure is waited out": Mutant(
+        "limits-kept",
+        "model: [{say: Hi, unavailable: 3}]\nsteps: [send: Go]",
+        [(RunSteps.model_call, ", ride_out=turn.ride_out", "")],
+    ),
+    "a zombie's error ends the call under its successor": Mutant(
+        "honest-results",
+        paying(
+            "idempotent: true, takes: 10s, raises: declined",
+            "wait: 1m",
+            more="faults: [{pause: execute_tool, at: effect}]",
+        ),
+        [(calls.finish_call, "start < call.starts", "False")],
+    ),
     "the end of a run is not announced": Mutant(
         "honest-events", paying(""), [(runs.finalize_run, "if run.outcome:", "if False:")]
     ),

@@ -60,6 +60,12 @@ NO_BUGS = {
     steps: [send: Go, wait: 6m]
     faults: [{pause: execute_tool, at: effect}]
     """,
+    "a zombie's error ends a call that has not started again": """
+    tools: {pay: {retries: 1, idempotent: true, raises: declined}}
+    model: [calls: [pay], Done.]
+    steps: [send: Go]
+    faults: [{pause: execute_tool, at: effect, wake: retry}]
+    """,
     "a late result overtakes an undo in an outage": """
     tools: {pay: {undo: {}}}
     model: [calls: [pay]]

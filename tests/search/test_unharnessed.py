@@ -3,7 +3,8 @@
 import pytest
 
 from actant.runtime import recovery, results, tracing
-from actant.runtime.activities import compensation, execution, runs, services
+from actant.runtime.activities import admission, compensation, execution, runs, services
+from actant.runtime.activities import turns as turn_steps
 from actant.runtime.events import EventHub
 from actant.runtime.local import LocalEngine
 from actant.runtime.runner import AgentRunner
@@ -78,6 +79,9 @@ BUGS = {
         "9, 9",
     ),
     "a worker dies": (Supervisor.run_step, "self._settings.heartbeat_timeout.total_seconds()", "10"),
+    "its model cannot connect": (turn_steps._complete, "is_transient(error) or", ""),
+    "a policy returns None": (admission._ask, "not isinstance(decision, Decision)", "False"),
+    "no worker is up": (TemporalCourier.loop_status, ", rpc_timeout=_QUERY_TIMEOUT", ""),
     "a worker drains": (worker.build_worker, "WORKER_DEFAULTS | options", "options"),
 }
 

@@ -10,6 +10,7 @@ from actant_testing.record import Record
 from actant_testing.scenarios.scenario import Scenario, agents_of
 from actant_testing.scenarios.unharnessed.bodies import on_other_bodies
 from actant_testing.scenarios.unharnessed.logs import overhearing
+from actant_testing.scenarios.unharnessed.mistakes import on_a_mistake
 from actant_testing.scenarios.unharnessed.replay import SETTLING_SECONDS, Differs, Replay, within
 from actant_testing.scenarios.unharnessed.runner import on_runner
 from actant_testing.scenarios.unharnessed.runtime import on_runtime
@@ -25,6 +26,7 @@ _PLAYS = {
     "a bare AgentWorkflow": on_workflow,
     "AgentRunner": on_runner,
     "AgentRunner with other bodies": on_other_bodies,
+    "AgentRunner with a mistaken agent": on_a_mistake,
     "the successor of a killed AgentRunner": on_successor,
     "AgentRuntime": on_runtime,
 }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from actant.errors import InfrastructureError
+from actant.runtime.activities.services import route_of
 from actant.runtime.events import Event, event_from_json, event_to_json
 from actant.runtime.runtime import AgentRuntime
 from actant.runtime.stores import MemoryStores, Stores
@@ -64,6 +65,7 @@ class Deployment:
         self.stores = (ListingConnection if listing else Connection)(self.database)
         agents = [self._agent] * self.replay.random.randrange(2)
         self.runtime = AgentRuntime(self.temporal.client, self.stores, agents=agents, settings=self.settings)
+        self.route = route_of(self.runtime.services.courier)
         named = self._agent.id if agents else self._agent
         self.thread = self.runtime.thread(named, self.key.thread_id, tenant=self.key.tenant)
         self._events = self.thread.events()
@@ -115,6 +117,8 @@ class Deployment:
             await self.finish_run(number, queues=queues)
         hold("the lost work", await runtime.lost_work(self.key), [])
         await replay.check_rows(self.thread)
+        routes = {each.route for each in await self.database.threads(self.key.tenant) if each.parent}
+        hold("the subagents' routes", routes | {self.route}, {self.route})
         unknown = {call.id for call in await runtime.unknown_calls(tenant=self.key.tenant)}
         hold("the list of unknown calls", unknown, {c.id for c in replay.record.calls if _is_unknown(c)})
 

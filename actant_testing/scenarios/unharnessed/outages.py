@@ -10,7 +10,7 @@ from actant_testing.scenarios.unharnessed.deployment import Deployment
 from actant_testing.scenarios.unharnessed.replay import SETTLING_SECONDS, hold, raising, within
 from actant_testing.scenarios.unharnessed.services import now
 
-_SLOW_SECONDS, _DRAIN_SECONDS, _STICKY_SECONDS, _LONGEST_RETRY_SECONDS = 15, 25, 3, 5
+_SLOW_SECONDS, _DRAIN_SECONDS, _QUERY_SECONDS, _LONGEST_RETRY_SECONDS = 15, 25, 3, 5
 
 
 class _Stall:
@@ -114,6 +114,22 @@ async def lose_the_database(deployment: Deployment) -> None:
     longest = max((later - earlier for earlier, later in itertools.pairwise(stores.accesses)), default=0)
     hold("whether its steps were retried at most 5 s apart", longest < _LONGEST_RETRY_SECONDS + 0.1, True)
     hold("the number of requests", deployment.requests, deployment.replay.requests)
+
+
+async def resolve_with_no_worker(deployment: Deployment) -> None:
+    """Nothing that a client does may wait for one for long."""
+    deployment.connect()
+    call = await deployment.play_until_a_wait()
+    await deployment.workers[0].stop()
+    async with within(_QUERY_SECONDS, "lost_work"):
+        hold("the lost work", await deployment.runtime.lost_work(deployment.key), [])
+    number = len(deployment.receipts)
+    if number < len(deployment.sent):
+        await deployment.send()
+    async with within(_QUERY_SECONDS, "a resolution"):
+        hold("a resolution", await deployment.replay.resolve(deployment.thread, call), "accepted")
+    await deployment.start_worker()
+    await deployment.finish_run(number)
 
 
 async def stop_in_an_outage(deployment: Deployment) -> None:

@@ -30,10 +30,6 @@ def _connect(deployment: Deployment, percent: int) -> bool:
     return scans
 
 
-def _route(deployment: Deployment) -> str | None:
-    return route_of(deployment.runtime.services.courier)
-
-
 def _check_logged(deployment: Deployment, count: int) -> None:
     if (warnings := logs.warnings(logs.RECOVERY)) is not None:
         found = sum(str(deployment.key) in each.getMessage() for each in warnings)
@@ -66,7 +62,7 @@ async def lose_a_signal(deployment: Deployment) -> None:
                 await asyncio.sleep(20)
         deployment.receipts.append(Receipt((await deployment.thread.state()).thread.queued[0]))
     else:
-        route = None if replay.twist(30, "it was sent under schema 0001") else _route(deployment)
+        route = None if replay.twist(30, "it was sent under schema 0001") else deployment.route
         deployment.receipts.append(await replay.strand(deployment.database, first, route))
     if scans:
         async with within(RECOVERY_SECONDS, "the recovery"), deployment.thread.events() as events:
@@ -154,7 +150,7 @@ async def signal_in_vain(deployment: Deployment) -> None:
     temporal.starts_nothing = True
     if replay.twist(25, "the queue is full"):
         for _ in range(_MOST_QUEUED):
-            await replay.strand(deployment.database, first, _route(deployment))
+            await replay.strand(deployment.database, first, deployment.route)
         with raising("a send to a full queue", LimitExceededError):
             await deployment.thread.send(first.message.content, **options_of(first))
         hold(
@@ -166,7 +162,7 @@ async def signal_in_vain(deployment: Deployment) -> None:
         replace(deployment.key, thread_id=f"{number}") for number in range(_THREADS_PER_SCAN * crowded + 1)
     ]
     for key in keys:
-        await replay.strand(deployment.database, first, _route(deployment), key)
+        await replay.strand(deployment.database, first, deployment.route, key)
     await deployment.start_worker()
     # The first look only notes a thread. The pause after each signal is twice the one before.
     pauses = [1] if crowded else [min(2**n, _LONGEST_PAUSE) for n in range(1, 11)]

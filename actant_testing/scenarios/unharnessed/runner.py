@@ -12,6 +12,7 @@ from actant.runtime.stores import MemoryStores, queries
 from actant.runtime.stores.queries import RunResult, ThreadState
 from actant.runtime.stores.records import CallRecord
 from actant.tools.definition import Tool
+from actant.workflows import CancellationToken
 from actant_testing.record import Record, Sent
 from actant_testing.scenarios.unharnessed import logs, slips
 from actant_testing.scenarios.unharnessed.replay import (
@@ -21,6 +22,7 @@ from actant_testing.scenarios.unharnessed.replay import (
     Remains,
     Replay,
     check_result,
+    go_on,
     hold,
     options_of,
     within,
@@ -135,6 +137,10 @@ async def on_runner(replay: Replay) -> None:
     async with within(1, "closing the runner"):
         await process.runner.__aexit__()
     sink.check(record)
+    if replay.twist(20, "its token was cancelled beforehand"):
+        (token := CancellationToken()).cancel()
+        result = await Process(replay, go_on).run(record.sent[0], token=token)
+        hold("the outcome", result.outcome, "cancelled")
     _check_logs(record)
     if replay.remains and any(summarized):
         view = (await replay.remains.stores.read(replay.key, queries.thread_state)).thread.view

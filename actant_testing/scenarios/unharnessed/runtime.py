@@ -1,9 +1,13 @@
 """A case on `AgentRuntime`, as it is or with one mishap."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import cast
+from typing import Any, cast
+
+from temporalio import activity, workflow
+from temporalio.worker import WorkerTuner
 
 from actant_testing.scenarios.unharnessed import logs, outages, recoveries, traces
 from actant_testing.scenarios.unharnessed.deployment import Deployment
@@ -14,6 +18,18 @@ from actant_testing.simulator.virtual_loop import VirtualLoop
 _Play = Callable[[Deployment], Awaitable[None]]
 
 
+@activity.defn
+async def _greet() -> str:
+    return "Hello"
+
+
+@workflow.defn(sandboxed=False)
+class _Greeting:
+    @workflow.run
+    async def run(self) -> str:
+        return await workflow.execute_activity(_greet, schedule_to_close_timeout=timedelta(seconds=1))
+
+
 async def on_runtime(replay: Replay) -> None:
     plays = _plays(replay)
     play = plays[replay.one_of(*plays)]
@@ -22,6 +38,10 @@ async def on_runtime(replay: Replay) -> None:
         await play(deployment := Deployment(replay, temporal, tasks))
         for worker in deployment.workers:
             worker.told_to_stop.set()
+    errors = [
+        each.getMessage() for each in logs.warnings(logs.RECOVERY) or () if each.levelno >= logging.ERROR
+    ]
+    hold("the errors that recovery logged", errors, [])
 
 
 def _plays(replay: Replay) -> dict[str, _Play]:
@@ -41,6 +61,7 @@ def _plays(replay: Replay) -> dict[str, _Play]:
         plays["Temporal has lost its state"] = recoveries.lose_temporal
     if replay.accepted:
         plays["the workflow is ended at a wait"] = recoveries.lose_a_workflow
+        plays["no worker is up at a resolution"] = outages.resolve_with_no_worker
         plays["a backup is restored"] = recoveries.restore_a_backup
     if replay.requests:
         plays["a model is slow"] = outages.slow_down_a_model
@@ -57,7 +78,10 @@ async def _change_the_settings(deployment: Deployment) -> None:
     deployment.connect(
         listing=listing, task_queue="ours", id_prefix="we", rotate_after=1, task_timeout=timedelta(seconds=7)
     )
-    await deployment.start_worker()
+    options: dict[str, Any] = {"workflows": [_Greeting], "activities": [_greet]}
+    if deployment.replay.twist(50, "the worker has a tuner"):
+        options["tuner"] = WorkerTuner.create_fixed()
+    await deployment.start_worker(**options)
     await deployment.runtime.check_health()
     await deployment.play_on()
     executions = deployment.temporal.server.executions
@@ -69,6 +93,8 @@ async def _change_the_settings(deployment: Deployment) -> None:
     hold("whether each turn had an execution of its own", len(executions) >= turns, True)
     if (warnings := logs.warnings(logs.RECOVERY)) is not None:
         hold("the number of warnings that lost work must wait", len(warnings), not listing)
+    greeting = await deployment.temporal.client.execute_workflow(_Greeting.run, id="own", task_queue="ours")
+    hold("what the application's own workflow returns", greeting, "Hello")
 
 
 async def _wait_afar(deployment: Deployment) -> None:

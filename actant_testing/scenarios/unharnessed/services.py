@@ -45,13 +45,20 @@ class Connection:
     async def write(
         self, key: ThreadKey, rule: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        await self._connect()
-        return await self.database.write(key, rule, *args, **kwargs)
+        def until_the_commit(rows: Rows) -> T:
+            value = rule(rows, *args, **kwargs)
+            if is_down:
+                raise StoreUnavailableError("the database is down")
+            return value
+
+        is_down = await self._connect()
+        return await self.database.write(key, until_the_commit)
 
     async def read(
         self, key: ThreadKey, query: Callable[Concatenate[Rows, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        await self._connect()
+        if await self._connect():
+            raise StoreUnavailableError("the database is down")
         return await self.database.read(key, query, *args, **kwargs)
 
     async def threads(self, tenant: str) -> Sequence[ThreadRecord]:
@@ -60,14 +67,14 @@ class Connection:
     async def waiting_calls(self, tenant: str) -> Sequence[CallRecord]:
         return await self.database.waiting_calls(tenant)
 
-    async def _connect(self) -> None:
+    async def _connect(self) -> bool:
+        """Returns whether this access is to fail. A write does so at its commit, and must be rolled back."""
         if len(self.accesses) == self._outage[0]:
             self.down_until = now() + self._outage[1]
         self.accesses.append(now())
-        if now() < self.down_until:
-            if self.hangs:
-                await asyncio.sleep(min(self.down_until - now(), 3600))
-            raise StoreUnavailableError("the database is down")
+        if (is_down := now() < self.down_until) and self.hangs:
+            await asyncio.sleep(self.down_until - now())
+        return is_down
 
 
 class ListingConnection(Connection):

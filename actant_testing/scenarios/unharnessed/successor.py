@@ -146,7 +146,7 @@ async def _get_no_answer(replay: Replay, remains: Remains) -> None:
     async def respond(call: CallRecord) -> object:
         if "raise" in how:
             raise ConnectionError("nobody is there")
-        if "never" in how:
+        if "never" in how and call.name != "task":  # its expiry would cut its subagent's waits short
             began = now()
             try:
                 await asyncio.Event().wait()
@@ -175,7 +175,7 @@ async def _get_no_answer(replay: Replay, remains: Remains) -> None:
     await process.runner.resume(replay.key.thread_id)
     for call in (await process.calls()).values():
         if call.wait and not call.wait.child and not (call.id in before and before[call.id].resolution):
-            due = "expired" if "never" in how else "rejected"
+            due = "expired" if "never" in how and call.name != "task" else "rejected"
             hold(f"how {call.name} ended with no answer", call.result and call.result.reason, due)
     hold("the seconds after which a callback was cancelled", waited | {60}, {60})
     await process.check_settled()

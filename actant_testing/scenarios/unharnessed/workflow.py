@@ -152,6 +152,12 @@ async def on_workflow(replay: Replay) -> None:
     with raising("the run", _MISHAPS[mishap]) as caught:
         await drive(workflow, start)
     hold("the outcome", workflow.state.outcome, "cancelled" if mishap == "is cancelled" else "failed")
+    if mishap != "is cancelled":
+        hold(
+            "whether the state names the error",
+            type(caught[0]).__name__ in (workflow.state.error or ""),
+            True,
+        )
     _check_error(caught[0], given, place, attempts or 3)
     given.mishap = None
     if replay.twist(50, "resumed from its saved journal"):

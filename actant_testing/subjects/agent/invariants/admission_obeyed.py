@@ -89,5 +89,10 @@ def _outcome_due(facts: Facts, given: Resolved) -> str | None:
             return None  # its workflow may not have gone yet
         return "accepted" if call.state == "waiting" else "conflict"
     if given.action == "answer" == winner.action:
-        return "duplicate" if repr(given.value) == repr(winner.value) else None
+        if repr(given.value) == repr(winner.value):
+            return "duplicate"
+        # Other values may be stored as the same text.
+        return (
+            "conflict" if all(type(e.value) is str and e.value.isascii() for e in (given, winner)) else None
+        )
     return "duplicate" if given.action == winner.action else "conflict"

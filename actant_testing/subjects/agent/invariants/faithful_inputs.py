@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from actant.identity import ThreadKey
 from actant.providers import ModelResponse
+from actant.runtime.hooks import TurnRequest
 from actant.runtime.stores.records import CallRecord, Entry, RunRecord
 from actant.tools.context import ToolContext
+from actant.workflows import ActivityContext
 from actant_testing.definitions import DeclaredAgent
-from actant_testing.record import RequestSeen
+from actant_testing.record import HookSeen, RequestSeen
 from actant_testing.subjects.agent.invariants.facts import Complaint, Facts
-from actant_testing.subjects.agent.invariants.reference import views
+from actant_testing.subjects.agent.invariants.reference import runs, views
 from actant_testing.subjects.agent.invariants.reference.values import same_arguments, same_text
 
 
@@ -20,7 +21,10 @@ def check(facts: Facts) -> Iterator[Complaint]:
         for run in state.runs:
             yield from ((why, None) for why in _wrong_turns(facts, run))
             for seen in facts.requests_of_run[run.id]:
-                if why := _wrong_request(facts, agent, seen) or _wrong_gate(facts, key, run, seen):
+                if why := _wrong_request(facts, agent, seen) or _lacks_leave(facts, seen):
+                    yield why, None
+            for gate in runs.hooks_of(facts, run, "gate"):
+                if why := _wrong_gate(facts, run, gate):
                     yield why, None
         for call in state.calls:
             yield from ((f"{facts.name(call.id)} {why}", call.id) for why in _wrong_inputs(facts, call))
@@ -81,26 +85,31 @@ def _wrong_request(facts: Facts, agent: DeclaredAgent, seen: RequestSeen) -> str
     if views.came_back(facts, seen):
         return "the model got messages that an earlier view had left out"
     why = views.wrong_view(facts, agent, seen, found)
-    return why and f"the model got {why}"
+    return why and f"for turn {seen.run_turn} the {'fallback ' * seen.fallback}model got {why}"
 
 
-def _wrong_gate(facts: Facts, thread: ThreadKey, run: RunRecord, seen: RequestSeen) -> str | None:
-    declared = facts.declared(thread)
+def _lacks_leave(facts: Facts, seen: RequestSeen) -> str | None:
+    declared = facts.declared(seen.thread)
     if not (declared and declared.has_gate):
         return None
     earlier = (each for each in reversed(facts.hooks_of_attempt[seen.attempt]) if each.at < seen.at)
     gate = next((each for each in earlier if each.hook == "gate"), None)
-    if gate is None or gate.error or gate.value is not None:
-        return "the model was asked without the gate's leave"
-    asked, turn = gate.given[0], facts.record.attempts[seen.attempt].turn
-    if (asked.thread, asked.turn, asked.context.run_id) != (thread, seen.run_turn, run.id):
-        return "the gate was asked about another turn"
-    before = sum(len(facts.turns[each.id]) for each in facts.record.threads[thread].runs[: run.number - 1])
-    if asked.thread_turn != before + seen.run_turn or turn != asked.thread_turn:
-        return f"the gate was told of turn {asked.thread_turn} of the thread, not {before + seen.run_turn}"
-    used = sum(
-        entry.usage.output_tokens for _, entry in facts.turns[run.id][: seen.run_turn - 1] if entry.usage
+    refused = gate is None or gate.error or gate.value is not None
+    return "the model was asked without the gate's leave" if refused else None
+
+
+def _wrong_gate(facts: Facts, run: RunRecord, gate: HookSeen) -> str | None:
+    asked, turn = gate.given[0], facts.record.attempts[gate.attempt].turn or 0
+    before = sum(
+        len(facts.turns[each.id]) for each in facts.record.threads[gate.thread].runs[: run.number - 1]
     )
+    if not (isinstance(asked, TurnRequest) and isinstance(asked.context, ActivityContext) and asked.usage):
+        return "the gate was not given a whole TurnRequest"
+    if (asked.thread, asked.turn, asked.context.run_id) != (gate.thread, turn - before, run.id):
+        return "the gate was asked about another turn"
+    if asked.thread_turn != turn:
+        return f"the gate was told of turn {asked.thread_turn} of the thread, not {turn}"
+    used = sum(entry.usage.output_tokens for _, entry in facts.turns[run.id][: asked.turn - 1] if entry.usage)
     summarized = any(map(views.is_summary, facts.requests_of_run[run.id]))
     return (
         None if asked.usage.output_tokens == used or summarized else "the gate was not told the run's usage"

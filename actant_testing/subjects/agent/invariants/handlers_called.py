@@ -1,5 +1,6 @@
 """Each completion handler gets the result of every closed run, with three tries if it raises."""
 
+import math
 from collections.abc import Iterator
 
 from actant.runtime.stores.records import RunRecord
@@ -18,7 +19,10 @@ def check(facts: Facts) -> Iterator[Complaint]:
             for run in state.runs:
                 calls = list(runs.hooks_of(facts, run, f"handler {number}"))
                 # A workflow that is terminated as it closes a run never tells the handlers.
-                excused = facts.killed_at(key, facts.run_versions[run.id][0][0]) < float("inf")
+                opened, closed = (facts.run_versions[run.id][index][0] for index in (0, -1))
+                closer = facts.writers[closed]
+                began = closed if closer is None else facts.record.attempts[closer].at
+                excused = facts.killed_at(key, facts.last_rest(opened, began) or opened) < math.inf
                 if why := _wrong(facts, run, calls, excused):
                     yield f"completion handler {number} {why} for a run of {key.agent_id}", None
 

@@ -29,6 +29,11 @@ def check(facts: Facts) -> Iterator[Complaint]:
             and len(facts.effects[call.id]) > tool.retries + 1
         ):
             yield f"{facts.name(call.id)} was tried again more than {tool.retries} times", call.id
+        if tool and facts.undisturbed and call.starts != len(facts.effects[call.id]):
+            yield (
+                f"{facts.name(call.id)} counts {call.starts} starts, not {len(facts.effects[call.id])}",
+                call.id,
+            )
         if (
             sum(each.state == "running" and not each.inquiries for _, each in facts.versions[call.id])
             > calls.MOST_STARTS

@@ -55,6 +55,8 @@ def objection(facts: Facts, call: CallRecord) -> str | None:
     if call.result is None:
         return None
     ending, tool = reason_of(call) or "completed", facts.tool(call)
+    if ending == "error" and _was_overtaken(facts, call):
+        return "another attempt had started its body again"
     if (
         tool
         and ending in ("error", "outcome_unknown")
@@ -71,6 +73,13 @@ def objection(facts: Facts, call: CallRecord) -> str | None:
             if ending == claimed:
                 return None
     return _OBJECTIONS.get(ending, _not_refused)(facts, call, call.result)
+
+
+def _was_overtaken(facts: Facts, call: CallRecord) -> bool:
+    """Whether an attempt that had run the body ended the call after a later one had claimed another start."""
+    ender, versions = facts.writers[int(facts.ended_at(call.id))], facts.versions[call.id]
+    latest = next((facts.writers[at] for at, version in versions if version.starts == call.starts), None)
+    return ender != latest and any(effect.attempt == ender for effect in facts.effects[call.id])
 
 
 def is_unexplained(facts: Facts, call: CallRecord) -> bool:

@@ -65,6 +65,8 @@ def wrong_tries(facts: Facts, agent: DeclaredAgent, run: RunRecord, turn: int) -
     for number, (index, following) in enumerate(itertools.pairwise(later)):
         if not (seen := met.get(index)) or not seen.ended:
             return
+        if sum(each is None or not each.ride_out for i, each in met.items() if i <= index) >= tries:
+            yield f"tried turn {turn} more than {tries} times"
         if waited >= total and number + 1 >= _SHORT_OUTAGE_TRIES and not agent.model_attempts:
             yield f"went on trying turn {turn} after it had waited {waited:g} s"
         due = max(

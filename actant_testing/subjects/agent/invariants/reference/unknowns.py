@@ -38,6 +38,14 @@ def objection(facts: Facts, call: CallRecord, tool: DeclaredTool, ending: str) -
     if ending == "error":
         if not (tool.retries or tool.reconciles) and len(claims) > 1:
             return None  # a start after a crash stands for the call, as it does for any idempotent tool
+        if (
+            len(starts) == 1
+            and not claims_unknown(starts[0])
+            and starts[0].attempt == facts.writers[int(end)]
+        ):
+            settled |= (
+                not asked and facts.struck_at(starts[0].attempt, "timeout") > end
+            )  # it stalled, then failed
         return None if settled else "an earlier start may have had its effect"
     if len(claims) <= tool.retries:
         return "it had retries left"
