@@ -72,6 +72,13 @@ def _queue_behind_a_wait(draw: Generator) -> Data:
     }
 
 
+def _gaps_in_a_queue(draw: Generator) -> Data:
+    """Some signals never come, so the loop's queue is not that of the stores."""
+    sends = [{"send": {"text": f"Message {n}", "user": draw.one_of(("u1", "u1", "u2"))}} for n in range(1, 6)]
+    lost = {1 + draw.random.randrange(5) for _ in range(2)}
+    return {"model": [_DONE], "steps": [{"together": sends}], "faults": [*map(_strand, sorted(lost))]}
+
+
 def _between_two_runs(draw: Generator) -> Data:
     """What is lost with a workflow task is done again, perhaps after a cancellation."""
     step, spot = draw.one_of(
@@ -126,7 +133,7 @@ def _undo_of_a_late_body(draw: Generator) -> Data:
 
 
 def _two_policies(draw: Generator) -> Data:
-    verdicts = (*POLICIES, *["require_approval", "another_person", "waive"] * 3)
+    verdicts = (*POLICIES, *["require_approval", "another_person", "waive"] * 5)
     own = draw.one_of(({}, {"approval": "Pay {n}?"}, {"approval": "Pay?"}, {"asks": "Which?"}))
     approvers = [
         {"approve": "pay"} | draw.one_of(({}, {"by": " "}, {"by": "u1"}, {"by": " U1"})) for _ in "ab"
@@ -260,9 +267,8 @@ def _work_of_hours(draw: Generator) -> Data:
 
 
 _PLOTS: tuple[Callable[[Generator], Data], ...] = (
-    *[_queue_behind_a_wait, _between_two_runs] * 2,
-    _undo_of_a_late_body,
-    _two_policies,
+    *[_queue_behind_a_wait, _between_two_runs, _undo_of_a_late_body, _two_policies] * 2,
+    _gaps_in_a_queue,
     _rival_resolutions,
     _retries_and_a_zombie,
     _subagent_cut_off,

@@ -16,6 +16,14 @@ from actant_testing.scenarios.unharnessed.services import Temporal, now
 from actant_testing.simulator.virtual_loop import VirtualLoop
 
 _Play = Callable[[Deployment], Awaitable[None]]
+# These have many twists, or suit few cases.
+_WEIGHTS: dict[_Play, int] = {
+    recoveries.lose_a_workflow: 8,
+    recoveries.lose_a_signal: 3,
+    recoveries.restore_a_backup: 2,
+    recoveries.signal_in_vain: 2,
+    outages.resolve_with_no_worker: 2,
+}
 
 
 @activity.defn
@@ -32,7 +40,7 @@ class _Greeting:
 
 async def on_runtime(replay: Replay) -> None:
     plays = _plays(replay)
-    play = plays[replay.one_of(*plays)]
+    play = plays[replay.one_of(*(name for name, each in plays.items() for _ in range(_WEIGHTS.get(each, 1))))]
     temporal = Temporal(cast(VirtualLoop, asyncio.get_running_loop()).scheduler)
     async with asyncio.TaskGroup() as tasks:
         await play(deployment := Deployment(replay, temporal, tasks))
