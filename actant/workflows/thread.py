@@ -172,7 +172,7 @@ class ThreadLoop:
         return True
 
     def _scope(self, run: PendingRun, started: StartResult | None = None) -> Scope:
-        sender, thread = run.sender, self._start.thread
+        sender, thread = (started and started.sender) or run.sender, self._start.thread
         context = ActivityContext(
             run_id=(started and started.run_id) or "",
             tenant=thread.tenant,

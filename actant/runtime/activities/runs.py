@@ -38,7 +38,7 @@ async def start_run(env: StepEnv, request: StartInput) -> StartResult:
     started = StartResult(run.id, history, root, run.outcome or run.stopping, opening.abandoned)
     if request.repairs:
         return replace(started, outcome=started.outcome or RunOutcome.FAILED)
-    if opening.abandoned or opening.earlier:
+    if opening.abandoned or opening.earlier or run.opened_by not in request.message_ids:
         started = replace(started, sender=run.sender, earlier=run.opened_by if opening.earlier else None)
     if started.outcome or started.abandoned:
         return started
