@@ -8,9 +8,9 @@ faults:
   - {crash: send, point: "send:3/signal:message/before", wake: never}
 steps:
   - send: One
-  - send: Two
+  - send: {text: Two, trace: t2}
   - send: {text: Three, user: another}
-  - send: Four
+  - send: {text: Four, trace: t4}
   - approve: pay
 expect:
   runs: [completed, completed, completed, completed]

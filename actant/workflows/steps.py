@@ -59,7 +59,7 @@ class StartResult:
     earlier: str | None = None
     """The run is not these messages', but that of this one, which was stored before them."""
     sender: Sender | None = None
-    """Of a run that these messages did not open: an abandoned or earlier one, or one whose cancellation met them."""
+    """Of an abandoned or earlier run, and of any whose sender is not the one that this step was given."""
     heartbeat_timeout: float = HEARTBEAT_TIMEOUT_SECONDS
 
 

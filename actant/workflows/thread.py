@@ -127,8 +127,7 @@ class ThreadLoop:
             )
             if not started.abandoned:
                 return started
-            sender = started.sender or run.sender
-            left = PendingRun(sender, [], started=started, outcome=RunOutcome.FAILED, error=_ABANDONED)
+            left = PendingRun(run.sender, [], started=started, outcome=RunOutcome.FAILED, error=_ABANDONED)
             while not await self._advance(left):
                 pass
 

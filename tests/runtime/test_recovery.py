@@ -342,3 +342,13 @@ async def test_an_operator_repairs_a_workflow_that_is_ahead_of_restored_rows(ser
     await until(cause)
     await runtime.repair(thread.key)
     assert (await result_of(thread, receipt)).outcome == "failed"
+
+
+async def test_a_start_that_is_redone_with_more_messages_lets_none_overtake_a_lost_one():
+    stores, key = MemoryStores(), ThreadKey("acme", "support", "t")
+    for text in ("A", "lost", "C"):
+        await stores.write(key, inbox.receive_message, text, Message(Role.USER, text), Sender())
+    await stores.write(key, runs.open_run, ["A"])
+    for _ in range(2):
+        opening = await stores.write(key, runs.open_run, ["A", "C"])
+        assert (opening.earlier, opening.run.opened_by, opening.thread.queued) == (True, "A", ("lost", "C"))

@@ -7,6 +7,7 @@ from functools import partial
 
 from actant.calls import RunOutcome
 from actant.errors import describe, is_transient
+from actant.identity import Sender
 from actant.invoking import invoke
 from actant.runtime.activities.compensation import to_undo
 from actant.runtime.activities.services import StepEnv, history_handle
@@ -38,7 +39,9 @@ async def start_run(env: StepEnv, request: StartInput) -> StartResult:
     started = StartResult(run.id, history, root, run.outcome or run.stopping, opening.abandoned)
     if request.repairs:
         return replace(started, outcome=started.outcome or RunOutcome.FAILED)
-    if opening.abandoned or opening.earlier or run.opened_by not in request.message_ids:
+    given = env.scope.context
+    assumed = Sender(given.user, given.scopes, given.grant_id, given.trace_id, given.span_id)
+    if opening.abandoned or opening.earlier or run.sender != assumed:
         started = replace(started, sender=run.sender, earlier=run.opened_by if opening.earlier else None)
     if started.outcome or started.abandoned:
         return started

@@ -73,7 +73,7 @@ class RunRecord:
     stop_reason: StopReason | None = None
     """Of its last turn."""
     ahead_of: str | None = None
-    """The later message whose start found this run's message still queued."""
+    """The last of the messages that this run went ahead of. By it, their repeated start finds this run."""
 
 
 @dataclass(frozen=True)

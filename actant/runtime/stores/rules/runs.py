@@ -35,32 +35,26 @@ def open_run(rows: Rows, message_ids: Sequence[str]) -> Opening:
     if first is None:
         run_id = messages[-1].run_id
         return Opening(thread, get_run(rows, run_id) if run_id else None)
+    last = _last_queued(thread, message_ids)
+    # If another message was stored before any of these, the oldest goes alone.
+    earlier = any(each not in message_ids for each in inbox.queued_before(thread, last))
     if thread.open_run is None:
-        run = _create_run(rows, thread, first, message_ids)
+        run = _create_run(rows, thread, get_inbound(rows, thread.queued[0]) if earlier else first)
     else:
         run = get_run(rows, thread.open_run)
         if run.ahead_of in message_ids and not (run.turns or run.stopping):
             return Opening(thread, run, earlier=True)
         if run.opened_by not in message_ids or run.turns or run.stopping:
             return Opening(thread, run, abandoned=True)
-    earlier = run.ahead_of in message_ids
+    if earlier:
+        rows.put_run(run := replace(run, ahead_of=last))
     inbox.deliver(rows, [get_inbound(rows, run.opened_by)] if earlier else messages, run.id)
     return Opening(get_thread(rows), run, earlier=earlier)
 
 
-def _create_run(
-    rows: Rows, thread: ThreadRecord, first: InboundRecord, message_ids: Sequence[str]
-) -> RunRecord:
-    """If another message was stored before any of these, the run is for the oldest queued one alone.
-
-    It then notes whose turn it took, so that a repeated step finds it.
-    """
-    number, ahead_of, last = thread.runs + 1, None, _last_queued(thread, message_ids)
-    if any(each not in message_ids for each in inbox.queued_before(thread, last)):
-        first, ahead_of = get_inbound(rows, thread.queued[0]), last
-    run = RunRecord(
-        mint_run_id(rows.key, number), number, first.id, first.sender, thread.turns, ahead_of=ahead_of
-    )
+def _create_run(rows: Rows, thread: ThreadRecord, first: InboundRecord) -> RunRecord:
+    number = thread.runs + 1
+    run = RunRecord(mint_run_id(rows.key, number), number, first.id, first.sender, thread.turns)
     rows.put_run(run)
     rows.put_thread(replace(thread, open_run=run.id, runs=number))
     return run
