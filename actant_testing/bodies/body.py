@@ -101,6 +101,7 @@ class Body:
     keys: Sequence[str] = ()
     """Ways to write the call's own idempotency key, which is recognized wherever a request carries it."""
     watched: bool = True
+    was_cancelled: bool = False
     state: State = State.RUNNING
     task: asyncio.Task[None] | None = None
     strands: dict[object, Strand] = field(default_factory=dict)
@@ -162,6 +163,7 @@ class Body:
     def cancel(self, message: object = None) -> None:
         if self.task is not None:
             self.task.cancel(message)
+            self.was_cancelled = True
             self.progressed = monotonic()
             self.note_step()
 

@@ -26,7 +26,9 @@ def _note_collection(phase: str, _: object) -> None:
 
 def _note_unawaited(original: Any, coroutine: Any) -> None:
     if (body := current.get()) and body.state is State.RUNNING and not _collecting:
-        body.group.unawaited.append(unawaited(body.what, coroutine))
+        struck = any(each.fault and each.attempt == body.attempt for each in body.group.log)
+        if not (struck or body.was_cancelled):  # then it may just not have got that far
+            body.group.unawaited.append(unawaited(body.what, coroutine))
     if coroutine.cr_origin:
         original(coroutine)
     else:  # the original would give this line as the place

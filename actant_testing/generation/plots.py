@@ -74,7 +74,10 @@ def _queue_behind_a_wait(draw: Generator) -> Data:
 
 def _gaps_in_a_queue(draw: Generator) -> Data:
     """Some signals never come, so the loop's queue is not that of the stores."""
-    sends = [{"send": {"text": f"Message {n}", "user": draw.one_of(("u1", "u1", "u2"))}} for n in range(1, 6)]
+    users = [draw.one_of(("u1", "u1", "u2")) for _ in range(5)]
+    sends = [
+        {"send": {"text": f"Message {n}", "user": user, "trace": f"t{n}"}} for n, user in enumerate(users, 1)
+    ]
     lost = {1 + draw.random.randrange(5) for _ in range(2)}
     return {"model": [_DONE], "steps": [{"together": sends}], "faults": [*map(_strand, sorted(lost))]}
 

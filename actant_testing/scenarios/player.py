@@ -66,9 +66,14 @@ async def play(  # type: ignore[misc]
         once, faulted=bool(own or faults), resets=resets, sends=bool(spec.http)
     )
     if spec.unharnessed and played.ok:
-        from actant_testing.scenarios.unharnessed import compare
+        from actant_testing.scenarios.unharnessed import compare, obstacle
 
-        return replace(played, violations=compare(scenario, played.record))
+        if (why := obstacle(scenario, played.record)) is None:
+            return replace(played, violations=compare(scenario, played.record))
+        if not (searching or spec.lenient):
+            played.record.warn("skipped", f"it was not played without the harness, since {why}")
+            if WARNING_POLICY.strict if strict is None else strict:
+                return replace(played, violations=played.record.warnings[-1:])
     return played
 
 

@@ -30,7 +30,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._errors: list[BaseException] = []
 
     def run(self, work: Coroutine[Any, Any, T], *, patience: float) -> T:
-        """From inside another loop, which waits meanwhile. `patience` is in real seconds."""
+        """From inside another loop, which waits meanwhile. `patience` is in seconds of processor time."""
         with sdk.outside_any_task():
             asyncio._set_running_loop(None)
             try:
@@ -52,7 +52,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def select(self, timeout: float | None) -> tuple[()]:
         """Where a loop waits for its sockets."""
-        if time.monotonic() > self._deadline:
+        if time.thread_time() > self._deadline:
             raise Stuck("it is still busy")
         if timeout != 0 and not self.scheduler.step():
             if timeout is None and self.scheduler.next_due() is None:
@@ -61,7 +61,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return ()
 
     def _complete(self, work: Coroutine[Any, Any, T], patience: float) -> T:
-        self._deadline = time.monotonic() + patience
+        self._deadline = time.thread_time() + patience
         return self.run_until_complete(work)
 
     def _unwind(self, patience: float) -> None:

@@ -141,6 +141,7 @@ async def test_a_tool_that_blocks_the_loop_is_interrupted_when_patience_ends(sim
     [
         ("agent: slips:agent\ntools: {refnd: {}}\nmodel: [Hi]", "unused-override", "did you mean 'refund'"),
         ("model: [Hi, More, And more]", "unused-turns", "turns 2 to 3"),
+        ("model: [Hi]\nmodel_timeout: 1s\nunharnessed: true", "skipped", "under 30 s"),
         ("model: no_such_module:reacts", "model-is-text", "no_such_module:reacts"),
     ],
 )
@@ -225,10 +226,15 @@ async def test_a_gate_that_answers_with_a_bool_is_a_warning_unless_the_failure_i
     assert [each.message for each in sim.record.warnings] == due
 
 
-async def test_an_error_whose_status_the_test_reads_is_no_warning(sim):
-    thread = await paid_with(sim, as_tool(lambda: 1 / 0))
-    assert thread.status("pay") == "error"
-    assert (await sim.finish(), sim.record.warnings) == ([], [])
+@pytest.mark.filterwarnings("ignore:coroutine 'save' was never awaited")
+async def test_a_coroutine_that_a_timeout_kept_from_its_turn_is_no_warning():
+    async def pay():
+        for each in [asyncio.sleep(60), save()]:
+            await each
+
+    async with Harness("sim", virtual_time=True, strict=True) as harness:
+        thread = await paid_with(harness, tool(pay, timeout="1s"))
+        thread.expect(calls=["outcome_unknown"])
 
 
 async def test_a_policys_outage_that_passes_is_no_warning(sim):
@@ -248,3 +254,9 @@ async def test_a_policys_outage_that_passes_is_no_warning(sim):
 async def test_a_script_that_is_meant_to_stop_early_or_to_correct_itself_is_no_slip(tmp_path, text):
     played = await play(scenario(tmp_path, f"{text}\nsteps: [send: Go]"), "sim", strict=True)
     assert played.ok, played.report()
+
+
+async def test_an_expectation_of_a_wait_that_has_since_ended_excuses_no_turn(tmp_path):
+    text = "tools: {pay: {approval: Sure?}}\nmodel: [calls: [pay], Paid., More.]"
+    steps = "steps: [send: Go, expect: {calls: [waiting]}, approve: pay]"
+    assert broken(await play(scenario(tmp_path, f"{text}\n{steps}"), "sim", strict=True)) == ["unused-turns"]

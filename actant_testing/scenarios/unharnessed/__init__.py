@@ -33,19 +33,19 @@ _PLAYS = {
 _SHORTEST_DEADLINE_SECONDS = 30.0
 """No mishap keeps a run waiting for longer."""
 _LONGEST_PLAY_SECONDS = 4 * 3600
+_PROCESSOR_SECONDS = 15.0
+"""Fifty times what the longest generated case takes."""
 
 
 def compare(scenario: Scenario, record: Record) -> list[Violation]:
     """Each play has an event loop of its own, on which waiting takes no real time."""
-    if not _is_plain(scenario, record):
-        return []
     replay = Replay(scenario, record)
     for name, play in _PLAYS.items():
         replay.twists.clear()
         try:
             with overhearing():
                 loop = VirtualLoop(Scheduler(Choices()))
-                loop.run(_bounded(play(replay)), patience=to_seconds(scenario.spec.patience))
+                loop.run(_bounded(play(replay)), patience=_PROCESSOR_SECONDS)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -60,25 +60,28 @@ async def _bounded(play: Awaitable[None]) -> None:
         await play
 
 
-def _is_plain(scenario: Scenario, record: Record) -> bool:
-    """Whether the case owed nothing to a fault, the clock or an order of events, which only the harness can repeat."""
+def obstacle(scenario: Scenario, record: Record) -> str | None:
+    """Why the case cannot be compared. Only the harness can repeat a fault, a wait or an order of events."""
     agents = [agent for _, agent in agents_of(scenario.spec)]
     tools = [tool for agent in agents for tool in agent.tools.values()]
     deadlines = [*(agent.model_timeout for agent in agents), *(tool.expires for tool in tools)]
+    if scenario.real_agent or scenario.functions:
+        return "it is not scripted throughout"
+    if any(tool.fake or tool.outcomes for tool in tools):
+        return "a tool has `fake` or `outcomes`"
+    if any(to_seconds(each) < _SHORTEST_DEADLINE_SECONDS for each in deadlines if each):
+        return f"an expiry or a model's timeout is under {_SHORTEST_DEADLINE_SECONDS:g} s"
+    backoffs = sum(sum(each.backoffs) for each in record.attempts)
+    if record.times or backoffs >= SETTLING_SECONDS or any(each.outage for each in record.requests):
+        return "time passed"
+    if record.stops or any(each.kind not in ("release", "refused") for each in record.incidents):
+        return "a fault struck, or something was stopped or given up on"
+    if not record.sent or record.open_workflows:
+        return "it does not end with a closed run"
+    if any(each.thread != record.sent[0].thread or each.duplicate for each in record.sent):
+        return "a message is repeated, or is another tenant's"
     closed = {e.row.id: e.at for e in record.changes if isinstance(e.row, RunRecord) and e.row.outcome}
-    return (
-        scenario.real_agent is None
-        and not scenario.functions
-        and all(to_seconds(each) >= _SHORTEST_DEADLINE_SECONDS for each in deadlines if each)
-        and bool(record.sent)
-        and not (record.times or record.stops or record.open_workflows)
-        and all(each.kind in ("release", "refused") for each in record.incidents)
-        and sum(sum(each.backoffs) for each in record.attempts) < SETTLING_SECONDS
-        and not any(each.outage for each in record.requests)
-        and not any(tool.fake or tool.outcomes for tool in tools)
-        and all(each.thread == record.sent[0].thread and not each.duplicate for each in record.sent)
-        and all(
-            first.result and closed[first.result.run_id] < second.at
-            for first, second in itertools.pairwise(record.sent)
-        )
-    )
+    pairs = itertools.pairwise(record.sent)
+    if not all(first.result and closed[first.result.run_id] < second.at for first, second in pairs):
+        return "a message was queued"
+    return None

@@ -109,8 +109,11 @@ async def cancel_a_request(deployment: Deployment) -> None:
 async def lose_the_database(deployment: Deployment) -> None:
     deployment.connect(recover_every=None)
     stores = (await deployment.start_worker()).stores
-    stores.fail(_SLOW_SECONDS, after=deployment.replay.random.randrange(6 * deployment.replay.requests))
+    replay = deployment.replay
+    fewest = 2 * len(replay.record.sent) + replay.requests + 2 * len(replay.record.calls)
+    stores.fail(_SLOW_SECONDS, after=replay.random.randrange(fewest))
     await deployment.play_on()
+    hold("whether the outage began", stores.down_until > 0, True)
     longest = max((later - earlier for earlier, later in itertools.pairwise(stores.accesses)), default=0)
     hold("whether its steps were retried at most 5 s apart", longest < _LONGEST_RETRY_SECONDS + 0.1, True)
     hold("the number of requests", deployment.requests, deployment.replay.requests)

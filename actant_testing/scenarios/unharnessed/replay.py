@@ -124,7 +124,9 @@ class Replay:
 
     def __init__(self, scenario: Scenario, record: Record) -> None:
         self._scenario, self.record, self.key = scenario, record, record.sent[0].thread
-        self.random = Random(f"{scenario.spec.seed}/{len(record.points)}/{record.sent[0].message.content!a}")
+        self.random = Random(
+            ascii((scenario.spec.seed, len(record.calls), [each.message.content for each in record.sent]))
+        )
         self.twists: list[str] = []
         self.remains: Remains | None = None
         hooks = cast.make_hooks(scenario.spec, self.key.agent_id)

@@ -55,6 +55,7 @@ async def on_runtime(replay: Replay) -> None:
 def _plays(replay: Replay) -> dict[str, _Play]:
     plays: dict[str, _Play] = {
         "under other settings": _change_the_settings,
+        "traced": _trace if traces.AVAILABLE else _wait_afar,
         "a client hears no events": _wait_afar,
         "a signal is lost": recoveries.lose_a_signal,
         "recovery's signals do not help": recoveries.signal_in_vain,
@@ -63,8 +64,6 @@ def _plays(replay: Replay) -> dict[str, _Play]:
         "a client has the wrong database": recoveries.send_to_the_wrong_database,
         "a worker stops in an outage": outages.stop_in_an_outage,
     }
-    if traces.AVAILABLE:
-        plays["traced"] = _trace
     if replay.remains:
         plays["Temporal has lost its state"] = recoveries.lose_temporal
     if replay.accepted:

@@ -26,7 +26,7 @@ def now() -> float:
 
 
 class Connection:
-    """One process's, to a store that has only the methods which every store must."""
+    """One process's connection to a store that has only the methods which every store must."""
 
     def __init__(self, database: MemoryStores) -> None:
         self.database = database

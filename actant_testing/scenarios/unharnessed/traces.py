@@ -36,6 +36,7 @@ class Spans(worker.Interceptor):
             yield
 
     def check(self) -> None:
+        hold("whether the worker's interceptor saw any step", bool(self._seen), True)
         for run, spans in self._seen.items():
             if due := self._due:
                 hold(f"the spans of {run}", spans, {(due.trace_id, due.span_id, due.trace_flags.sampled)})

@@ -55,7 +55,6 @@ class Suspicions:
         self._expectations: list[tuple[ThreadView, Expected]] = []
         self._scripts: list[tuple[str, ScriptedModel]] = []
         self._added: list[tuple[Agent, str]] = []
-        self._read: set[str] = set()
         self._closed = False
 
     async def watch(self, what: str, attempt: AttemptSeen | None, work: Callable[[], Awaitable[T]]) -> T:
@@ -76,7 +75,7 @@ class Suspicions:
             warning = unawaited(what, value)
             self._record.warn(warning.invariant, warning.message)
             value.close()
-        elif isinstance(value, Exception) and not isinstance(value, OutcomeUnknown):
+        elif isinstance(value, Exception) and not isinstance(value, OutcomeUnknown) and _is_a_body(attempt):
             self._note_value(what, attempt, describe(value), "which counts as raising it")
         return value
 
@@ -95,11 +94,6 @@ class Suspicions:
     def sink(self, sink: EventSink | None) -> EventSink | None:
         return sink and _Sink(self, sink)
 
-    def status_read(self, call_id: str, status: str) -> None:
-        """A test that reads a call's error says with its own `assert` whether that is meant."""
-        if status in _ERROR_STATUSES:
-            self._read.add(call_id)
-
     def expected(self, view: ThreadView, expected: Expected) -> None:
         self._expectations.append((view, expected))
 
@@ -117,7 +111,7 @@ class Suspicions:
         record = self._record
         for seen in record.hooks:
             kinds, due = _ANSWERS.get(seen.hook, (object, ""))
-            if seen.ended and not seen.error and not isinstance(seen.value, (kinds, Exception)):
+            if seen.ended and not seen.error and not isinstance(seen.value, kinds):
                 text = reprlib.repr(seen.value)
                 self._note_value(f"the {seen.hook}", record.attempts[seen.attempt], text, f"not {due}")
         faults = (each for each in record.incidents if each.kind in (*FAULT_KINDS, *BODY_FAULTS))
@@ -134,9 +128,7 @@ class Suspicions:
                 continue
             if (violation := raised.violation).invariant == ASSERTION_FAILED:
                 failures.append(violation)
-            elif not (attempt := raised.attempt) or not (
-                attempt.at in struck or attempt.call_id in self._read
-            ):
+            elif not (raised.attempt and raised.attempt.at in struck):
                 record.warn(violation.invariant, violation.message, violation.call_id, violation.detail)
         if complete:
             self._warn_of_unused()
@@ -157,16 +149,12 @@ class Suspicions:
             return
         scripted = {name for name, _ in self._scripts}
         calls = [each for each in self._record.calls if each.thread.agent_id in scripted]
-        for index, call in enumerate(calls):
-            if call.result and call.result.reason in ("unknown_tool", "invalid_arguments"):
-                later = (
-                    each for each in calls[index:] if (each.run_id, each.turn) != (call.run_id, call.turn)
-                )
-                if not any(
-                    each.name == call.name and each.admitted for each in later
-                ):  # a model corrects itself
-                    message = f"the script's call of {call.name} never ran: {call.result.content:.300}"
-                    self._record.warn("blocked-call", message, call.id)
+        missed = [e for e in calls if e.result and e.result.reason in ("unknown_tool", "invalid_arguments")]
+        last_hit = {(each.run_id, each.name): each.turn for each in calls if each not in missed}
+        for call in missed:
+            if call.result and last_hit.get((call.run_id, call.name), 0) <= call.turn:
+                message = f"the script's call of {call.name} never ran: {call.result.content:.300}"
+                self._record.warn("blocked-call", message, call.id)
 
     def _warn_of_unused(self) -> None:
         called = {call.name for call in self._record.calls}
@@ -179,10 +167,9 @@ class Suspicions:
             run.outcome and run.outcome.aborted for each in self._record.threads.values() for run in each.runs
         ):
             return  # a script may well go on past a failure or a cancellation
-        if any(_expects_an_early_end(expected) for _, expected in self._expectations[-1:]):
-            return
+        stopped = {name for view, expected in self._expectations for name in _meant_to_stop(view, expected)}
         for name, model in self._scripts:
-            if unused := model.unused_turns():
+            if name not in stopped and (unused := model.unused_turns()):
                 turns = f"turn {unused[0]}" if len(unused) == 1 else f"turns {unused[0]} to {unused[-1]}"
                 self._record.warn(
                     "unused-turns", f"the model of {name} was never asked for {turns} of its script"
@@ -198,10 +185,17 @@ class _Sink:
         await self.suspicions.watch("the event sink", None, lambda: self.sink.publish(event))
 
 
-def _expects_an_early_end(expected: Expected) -> bool:
+def _is_a_body(attempt: AttemptSeen | None) -> bool:
+    return attempt is not None and attempt.step in ("execute_tool", "compensate_tool")
+
+
+def _meant_to_stop(view: ThreadView, expected: Expected) -> set[str]:
+    """The agents that ended waiting or exhausted, as this expectation has it."""
     calls = expected.get("calls", ())
-    statuses = calls.values() if isinstance(calls, Mapping) else calls
-    return "model_calls" in expected or "exhausted" in expected.get("runs", ()) or "waiting" in statuses
+    waiting = {call.thread.agent_id for call in view.calls if call.state == "waiting"}
+    stopped = waiting if "waiting" in (calls.values() if isinstance(calls, Mapping) else calls) else set()
+    exhausted = "exhausted" in expected.get("runs", ()) and view.runs[-1:] == ["exhausted"]
+    return stopped | {view.key.agent_id} if exhausted else stopped
 
 
 def _outages_that_passed(record: Record) -> set[tuple[int, str | None]]:

@@ -165,9 +165,7 @@ class HarnessThread:
 
     def status(self, name: str) -> str:
         """A call's reason if it has one, else its state."""
-        status = status_of(call := self.call(name))
-        self._harness.scheduler.suspicions.status_read(call.id, status)
-        return status
+        return status_of(self.call(name))
 
     async def _resolve(
         self, name: str, resolve: Callable[[str], Awaitable[ResolveOutcome]]
