@@ -61,8 +61,8 @@ class Bodies:
         self.services = services or Services()
         self.problems: list[tuple[str, str]] = []
         """What is wrong with the test itself, each with its name."""
-        self.asserted: list[tuple[Body, asyncio.Task[Any]]] = []
-        """The tasks that bodies started, and that a failed assertion ended."""
+        self.failed_tasks: list[tuple[Body, asyncio.Task[Any]]] = []
+        """The tasks that bodies started, and that an exception ended."""
         self.unawaited: list[Violation] = []
         """A warning for each coroutine that a body made and dropped."""
         self.loop = asyncio.get_running_loop()

@@ -10,7 +10,6 @@ from typing import Any
 import greenlet
 
 from actant_testing.bodies.body import Activity, Body, Condition, State, Step, current
-from actant_testing.verdicts import is_assertion
 
 # Where a coroutine waits for time or for other coroutines. Anything else is taken to be real I/O.
 _WAITS = ("asyncio.tasks", "asyncio.taskgroups", "actant_testing.bodies.group")
@@ -185,8 +184,8 @@ class TaskStrand:
             each.fault and each.attempt == body.attempt for each in body.group.log
         ):
             task.exception()  # or asyncio would log a traceback for each injected fault that nobody awaited
-        elif (error := getattr(task, "_exception", None)) and is_assertion(error):
-            body.group.asserted.append((body, task))
+        elif getattr(task, "_exception", None):
+            body.group.failed_tasks.append((body, task))
         if inspect.iscoroutine(self._coro) and inspect.getcoroutinestate(self._coro) == inspect.CORO_CREATED:
             self._coro.close()
         body.note_step()

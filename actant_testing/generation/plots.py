@@ -19,7 +19,9 @@ _STOPS: tuple[Data, ...] = (
 _UNDOS: tuple[Data, ...] = (
     *[{"undo": {"returns": "undone"}}] * 2,
     *[{"undo": {"idempotent": True}}] * 2,
+    *[{"undo": {"takes": "35s"}}] * 2,
     {"undo": {"raises": "cannot undo"}},
+    {"undo": {"lost": 1}},
     {"undo": {"takes": "1m"}, "timeout": "30s"},
     {"irreversible": True},
 )
@@ -79,7 +81,12 @@ def _gaps_in_a_queue(draw: Generator) -> Data:
         {"send": {"text": f"Message {n}", "user": user, "trace": f"t{n}"}} for n, user in enumerate(users, 1)
     ]
     lost = {1 + draw.random.randrange(5) for _ in range(2)}
-    return {"model": [_DONE], "steps": [{"together": sends}], "faults": [*map(_strand, sorted(lost))]}
+    cancel = _some(draw, 40, {"cancel": "start_run"}, {"cancel": "start_run", "turn": 2})
+    return {
+        "model": [_DONE],
+        "steps": [{"together": sends}],
+        "faults": [*map(_strand, sorted(lost)), *cancel],
+    }
 
 
 def _between_two_runs(draw: Generator) -> Data:
@@ -180,8 +187,12 @@ def _retries_and_a_zombie(draw: Generator) -> Data:
 
 def _subagent_cut_off(draw: Generator) -> Data:
     child = {
-        "tools": {"book": draw.one_of(_UNDOS), "pay": draw.one_of(({"approval": "Pay?"}, {"takes": "25s"}))},
-        "model": [_calls("book", "pay"), _DONE],
+        "tools": {
+            "book": draw.one_of(_UNDOS),
+            "insure": draw.one_of(_UNDOS),
+            "pay": draw.one_of(({"approval": "Pay?"}, {"takes": "25s"})),
+        },
+        "model": [_calls("book", "insure", "pay"), _DONE],
     }
     spot = draw.one_of(("write:receive_message/before", "signal:message/before", "signal:message/after"))
     early = {
@@ -270,11 +281,10 @@ def _work_of_hours(draw: Generator) -> Data:
 
 
 _PLOTS: tuple[Callable[[Generator], Data], ...] = (
-    *[_queue_behind_a_wait, _between_two_runs, _undo_of_a_late_body, _two_policies] * 2,
+    *[_queue_behind_a_wait, _between_two_runs, _undo_of_a_late_body, _two_policies, _subagent_cut_off] * 2,
     _gaps_in_a_queue,
     _rival_resolutions,
     _retries_and_a_zombie,
-    _subagent_cut_off,
     _long_transcript,
     _unfit_answers,
     _provider_down,

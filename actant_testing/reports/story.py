@@ -94,7 +94,8 @@ class _Story:
             text += f" failed: {seen.error}" if seen.error else ""
             yield seen.at, seen.time, "step", f"worker {seen.worker}", text, seen.call_id
         for request in record.requests:
-            yield request.at, request.time, "model", self._of(request.thread, "model"), _answer(request), None
+            text = f"the fallback {_answer(request)}" if request.fallback else _answer(request)
+            yield request.at, request.time, "model", self._of(request.thread, "model"), text, None
         for effect in (*record.effects, *record.undos):
             yield from self._effect(effect)
         for sent_out in record.outgoing:

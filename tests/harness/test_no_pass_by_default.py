@@ -194,6 +194,13 @@ async def returns_its_error():
     return KeyError("A1")
 
 
+async def leaves_a_task_to_fail():
+    async def audit():
+        raise KeyError("A1")
+
+    await asyncio.wait([asyncio.create_task(audit())])
+
+
 async def paid_with(harness, pay):
     thread = await harness.thread(Agent(id="a", tools=[pay]), model=ScriptedModel(call("pay"), "Done."))
     await thread.send("Pay")
@@ -206,6 +213,7 @@ async def paid_with(harness, pay):
     [
         (forgets_to_await, "missing-await", "called save and did not await it"),
         (returns_its_coroutine, "missing-await", "called save and did not await it"),
+        (leaves_a_task_to_fail, "unexpected-error", "a task that the tool pay started raised KeyError"),
         (returns_its_error, "unexpected-error", "returned KeyError: 'A1'"),
     ],
 )
@@ -260,3 +268,13 @@ async def test_an_expectation_of_a_wait_that_has_since_ended_excuses_no_turn(tmp
     text = "tools: {pay: {approval: Sure?}}\nmodel: [calls: [pay], Paid., More.]"
     steps = "steps: [send: Go, expect: {calls: [waiting]}, approve: pay]"
     assert broken(await play(scenario(tmp_path, f"{text}\n{steps}"), "sim", strict=True)) == ["unused-turns"]
+
+
+async def test_an_expectation_of_a_parents_calls_does_not_excuse_a_subagents_slip(tmp_path):
+    text = """
+    subagents: {helper: {tools: {book: {}}, model: [calls: [book_room], Booked.]}}
+    model: [calls: [{tool: task, args: {agent: helper, message: Book}}], Done.]
+    steps: [send: Go]
+    expect: {calls: {task: completed}}
+    """
+    assert broken(await play(scenario(tmp_path, text), "sim", strict=True)) == ["blocked-call"]

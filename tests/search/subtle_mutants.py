@@ -322,6 +322,11 @@ steps: [send: {text: Look, media: [{uri: "store://a.png", media_type: image/png}
         ),
         [(calls.finish_call, "start < call.starts", "False")],
     ),
+    "a resolution does not look among subagents' calls": Mutant(
+        "admission-obeyed",
+        CHILD.replace("{cancel: true, agent: helper}", "approve: ask"),
+        [(Thread._find, "if call.wait and call.wait.child", "if False")],
+    ),
     "the end of a run is not announced": Mutant(
         "honest-events", paying(""), [(runs.finalize_run, "if run.outcome:", "if False:")]
     ),

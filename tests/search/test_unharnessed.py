@@ -3,7 +3,7 @@
 import pytest
 
 from actant.runtime import recovery, results, tracing
-from actant.runtime.activities import admission, compensation, execution, runs, services
+from actant.runtime.activities import admission, asking, compensation, execution, runs, services
 from actant.runtime.activities import turns as turn_steps
 from actant.runtime.events import EventHub
 from actant.runtime.local import LocalEngine
@@ -82,6 +82,8 @@ BUGS = {
     "its model cannot connect": (turn_steps._complete, "is_transient(error) or", ""),
     "a policy returns None": (admission._ask, "not isinstance(decision, Decision)", "False"),
     "no worker is up": (TemporalCourier.loop_status, ", rpc_timeout=_QUERY_TIMEOUT", ""),
+    "more than one look examines": (recovery.Scanner.scan, "(pair[0].examined, pair[0].due)", "0"),
+    "the indexes of a request": (asking._Deltas.on_reasoning, "next(self._index)", "0"),
     "a worker drains": (worker.build_worker, "WORKER_DEFAULTS | options", "options"),
 }
 

@@ -140,8 +140,19 @@ async def share_the_database(deployment: Deployment) -> None:
     await replay.strand(deployment.database, first, route, replace(deployment.key, thread_id="theirs"))
     await replay.strand(deployment.database, first, None, replace(deployment.key, agent_id=_STRANGER))
     await deployment.start_worker()
-    await asyncio.sleep(2 * RECOVERY_SECONDS)
+    await asyncio.sleep(2 * RECOVERY_SECONDS + 1)
     hold("what the worker asked of Temporal", deployment.temporal.requests, [])
+    if replay.twist(50, "theirs are more than one look examines"):
+        for number in range(_THREADS_PER_SCAN):
+            await replay.strand(
+                deployment.database, first, route, replace(deployment.key, agent_id=f"!{number}")
+            )
+        deployment.receipts.append(await replay.strand(deployment.database, first, deployment.route))
+        async with (
+            within(RECOVERY_SECONDS + _SCAN_SECONDS, "the recovery"),
+            deployment.thread.events() as events,
+        ):
+            await anext(events)
 
 
 async def signal_in_vain(deployment: Deployment) -> None:

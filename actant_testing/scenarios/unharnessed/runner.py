@@ -2,11 +2,12 @@
 
 import asyncio
 import copy
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, cast
 
-from actant.runtime.events import Event
+from actant.runtime.events import Event, Origin
 from actant.runtime.runner import AgentRunner
 from actant.runtime.stores import MemoryStores, queries
 from actant.runtime.stores.queries import RunResult, ThreadState
@@ -173,6 +174,12 @@ def _is_busy(state: ThreadState) -> bool:
 def _check_stream(events: list[Event], sent: Sent) -> None:
     ends = [e.run.outcome for e in events if e.type == "run_finished" and e.origin.thread == sent.thread]
     hold("the streamed outcomes", ends, [sent.result and sent.result.outcome])
+    drafts = defaultdict[Origin, list[int]](list)
+    for event in events:
+        if event.type in ("reasoning_delta", "text_delta"):
+            drafts[event.origin].append(event.index)
+    for indexes in drafts.values():
+        hold("the indexes of a request's deltas", indexes, list(range(len(indexes))))
     hold(
         "the streamed reasoning",
         [(e.origin, e.index, e.text) for e in events if e.type == "reasoning_delta"],

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from actant.content import clean_text
 from actant.durations import Duration, to_seconds
-from actant.errors import DefinitionError, InfrastructureError, KeyReusedError, SelfApprovalError
+from actant.errors import (
+    DefinitionError,
+    InfrastructureError,
+    KeyReusedError,
+    NotFoundError,
+    SelfApprovalError,
+)
 from actant.identity import Sender, ThreadKey, mint_message_id
 from actant.messages import Media, Message, Role
 from actant.runtime.events import EventHub
@@ -170,6 +176,10 @@ class HarnessClient(Thread):
                 observer.record.refusals.append(
                     Resolved(*observer.stamp(), thread, call_id, kind, name, by=by)
                 )
+            raise
+        except NotFoundError:
+            if (call := observer.mirror.calls.get(call_id)) and observer.mirror.root(call.thread) == self.key:
+                observer.problem("admission-obeyed", f"{kind} did not find the call of {call.name}")
             raise
         return outcomes[-1]
 

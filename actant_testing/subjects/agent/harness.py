@@ -43,7 +43,7 @@ from actant_testing.subjects.agent.result import Played
 from actant_testing.subjects.agent.scheduler import AttemptScheduler
 from actant_testing.subjects.agent.thread import HarnessThread
 from actant_testing.subjects.agent.writes import warn_of_writes
-from actant_testing.verdicts import show_warnings
+from actant_testing.verdicts import is_assertion, show_warnings
 
 Invariant = Callable[[Record], object]
 
@@ -393,9 +393,10 @@ class Harness:
     def _note_loose_ends(self, scheduler: AttemptScheduler) -> None:
         for each in scheduler.user_code.bodies.unawaited:
             self.record.warn(each.invariant, each.message)
-        for body, task in scheduler.user_code.bodies.asserted:
+        for body, task in scheduler.user_code.bodies.failed_tasks:
             if error := unheard_error(task):
-                scheduler.suspicions.note(f"a task that {body.what} started", None, error)
+                attempt = None if is_assertion(error) else self.record.attempts[body.attempt]
+                scheduler.suspicions.note(f"a task that {body.what} started", attempt, error)
 
     def _check_holds(self, scheduler: AttemptScheduler) -> None:
         """Or a test with a misspelt hold would pass with nothing held."""

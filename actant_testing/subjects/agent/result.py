@@ -26,7 +26,7 @@ _TEST_FAULTS = (
     "never-awaited",
 )
 _ADVICE = {
-    DIFFERS_UNHARNESSED: "The runtime promises: The same steps end alike on every engine.",
+    DIFFERS_UNHARNESSED: "The runtime breaks its manual in that play. The timeline is the same case under the harness.",
     ASSERTION_FAILED: "The runtime would have absorbed it. If it is meant, expect it: errors: [its text].",
     LOOP_BLOCKED: "An async function must not block. Make it a plain def, or await what it waits for.",
     PROCESS_EXITED: "In production this ends the worker, with all that it is running.",

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from actant.agents import Agent
 from actant.errors import OutcomeUnknown, ProviderError, ProviderUnavailableError, describe
 from actant.runtime.events import Event, EventSink
+from actant.runtime.stores.records import CallRecord
 from actant.suggesting import nearest
 from actant.tools.admission import Decision
 from actant_testing.bodies import BODY_FAULTS
@@ -145,13 +146,13 @@ class Suspicions:
 
     def _warn_of_blocked(self) -> None:
         """A script's call that misses its tool is more often a slip than the point of the test."""
-        if any(expected.keys() & {"calls", "results"} for _, expected in self._expectations):
-            return
         scripted = {name for name, _ in self._scripts}
         calls = [each for each in self._record.calls if each.thread.agent_id in scripted]
         missed = [e for e in calls if e.result and e.result.reason in ("unknown_tool", "invalid_arguments")]
         last_hit = {(each.run_id, each.name): each.turn for each in calls if each not in missed}
         for call in missed:
+            if any(_covers(view, expected, call) for view, expected in self._expectations):
+                continue
             if call.result and last_hit.get((call.run_id, call.name), 0) <= call.turn:
                 message = f"the script's call of {call.name} never ran: {call.result.content:.300}"
                 self._record.warn("blocked-call", message, call.id)
@@ -183,6 +184,15 @@ class _Sink:
 
     async def publish(self, event: Event) -> None:
         await self.suspicions.watch("the event sink", None, lambda: self.sink.publish(event))
+
+
+def _covers(view: ThreadView, expected: Expected, call: CallRecord) -> bool:
+    """Whether the expectation says how this call ends. A list of calls is of the thread's own."""
+    calls = expected.get("calls", {})
+    if not isinstance(calls, Mapping) and call.thread == view.key:
+        return True
+    named = {*(calls if isinstance(calls, Mapping) else ()), *expected.get("results", {})}
+    return view.includes(call.thread) and not named.isdisjoint(view.mirror.names(call.id))
 
 
 def _is_a_body(attempt: AttemptSeen | None) -> bool:
