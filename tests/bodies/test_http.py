@@ -231,8 +231,8 @@ async def test_a_dead_bodys_clean_up_sends_nothing(service):
     assert service.applied == []
 
 
-@pytest.mark.parametrize(("faults", "logged"), [([], True), ([("server_error", {"route": "GET /"})], False)])
-async def test_asyncio_logs_a_forgotten_tasks_error_unless_a_fault_explains_it(faults, logged, caplog):
+@pytest.mark.parametrize(("faults", "warned"), [([], True), ([("server_error", {"route": "GET /"})], False)])
+async def test_a_forgotten_tasks_error_is_a_warning_unless_a_fault_explains_it(faults, warned, caplog):
     async def forgotten():
         await httpx.AsyncClient(transport=httpx.MockTransport(lambda _: 1 / 0)).get("http://pay.test/")
         raise ValueError("nobody waits for this")
@@ -241,10 +241,11 @@ async def test_asyncio_logs_a_forgotten_tasks_error_unless_a_fault_explains_it(f
     async def start():
         asyncio.create_task(forgotten())  # noqa: RUF006
 
-    await play(start, faults=faults, http={"GET /": Route()})
+    record = await play(start, faults=faults, http={"GET /": Route()})
     gc.collect()
 
-    assert ("nobody waits for this" in caplog.text) == logged
+    assert any("nobody waits for this" in each.message for each in record.warnings) == warned
+    assert "never retrieved" not in caplog.text
 
 
 async def test_a_slow_response_trips_an_outer_timeout_at_no_cost(service):

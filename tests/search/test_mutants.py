@@ -66,6 +66,13 @@ NO_BUGS = {
     steps: [send: Go]
     faults: [{pause: execute_tool, at: effect, wake: retry}]
     """,
+    "an outage comes between storing a wait and timing it": """
+    tools: {pay: {asks: Which?, expires: 1m}}
+    model: [calls: [pay], Done.]
+    steps: [send: Go, wait: 2m]
+    faults: [{store_error: admit_tool, at: end, lasts: 30m}]
+    expect: {calls: [expired]}
+    """,
     "a late result overtakes an undo in an outage": """
     tools: {pay: {undo: {}}}
     model: [calls: [pay]]

@@ -90,7 +90,11 @@ def _missed_deadlines(facts: Facts, call: CallRecord) -> Iterator[str]:
     if (tool := facts.tool(call)) is None:
         return
     for waited in calls.waits(facts, call):
-        if tool.expires and _outlasted(facts, call.thread, waited.since, waited.until, tool.expires):
+        # Its time runs from when the step that stored it has told the workflow, which an outage puts off.
+        tries = (facts.record.attempts[index] for index in facts.attempts_of_call[call.id])
+        told = [each.at for each in tries if each.step != "resolve_tool" and each.at < waited.until]
+        since = max([waited.since, *told]) if "outage" in facts.incidents else waited.since
+        if tool.expires and _outlasted(facts, call.thread, since, waited.until, tool.expires):
             yield f"waited for longer than its {tool.expires:g} s"
     for effect in (*facts.effects[call.id], *facts.undos[call.id]):
         end = effect.ended[0] if effect.ended else math.inf
