@@ -300,7 +300,7 @@ def report(mutants):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=4)
     parser.add_argument("--mutants", type=int, default=200)
     parser.add_argument(
         "--cases", type=int, default=exploring.CASES_FROM_NOTHING, help="how many explore generates"

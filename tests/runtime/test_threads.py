@@ -82,6 +82,18 @@ async def test_an_async_resolver_gives_each_tenant_its_own_agent(serve):
     assert [result.reply for result in results] == ["desk of acme", "desk of globex"]
 
 
+async def test_a_run_keeps_its_agents_limits_through_an_outage_of_the_resolver(serve):
+    outages = [ConnectionError("the registry is down")]
+
+    async def resolve(key):
+        if outages:
+            raise outages.pop()
+        return agent_calling(call("missing"), max_turns=1)
+
+    runtime = await serve(resolve)
+    assert (await ask(runtime.thread("support", "t", tenant="acme"))).outcome == "exhausted"
+
+
 async def test_an_unknown_agent_fails_the_run_with_the_nearest_name_and_keeps_the_message(serve):
     runtime = await serve([agent_calling()])
     thread = runtime.thread("suport", "t", tenant="acme")
