@@ -73,6 +73,11 @@ NO_BUGS = {
     faults: [{store_error: admit_tool, at: end, lasts: 30m}]
     expect: {calls: [expired]}
     """,
+    "a cancellation reaches a workflow that is being cancelled from outside": """
+    model: [Done.]
+    steps: [together: [send: One, cancel_workflow, send: Two, cancel], wait: 1m]
+    expect: {runs: [failed, completed]}
+    """,
     "a late result overtakes an undo in an outage": """
     tools: {pay: {undo: {}}}
     model: [calls: [pay]]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from actant.identity import ThreadKey
 from actant.runtime.stores.records import RunRecord
+from actant_testing.record import Stopped
 from actant_testing.subjects.agent.invariants.facts import Complaint, Facts, reason_of
 from actant_testing.subjects.agent.invariants.reference import calls
 
@@ -12,7 +13,9 @@ from actant_testing.subjects.agent.invariants.reference import calls
 def check(facts: Facts) -> Iterator[Complaint]:
     for key, state in facts.record.threads.items():
         task = facts.task_of(key)
-        stops = [stop for stop in facts.stops[key] if stop.action == "cancel"]
+        stops = [
+            stop for stop in facts.stops[key] if stop.action == "cancel" and not _may_be_lost(facts, stop)
+        ]
         for run in state.runs:
             sent = facts.sent[key].get(run.opened_by)
             since = max(sent.at, sent.repeated_at) if sent else facts.run_versions[run.id][0][0]
@@ -43,6 +46,15 @@ def check(facts: Facts) -> Iterator[Complaint]:
         )
         if given_up and calls.hears(facts, effect) and facts.last_rest(facts.ended_at(effect.call_id), end):
             yield f"the body of {facts.name(effect.call_id)} was not interrupted", effect.call_id
+
+
+def _may_be_lost(facts: Facts, cancel: Stopped) -> bool:
+    """A workflow that Temporal has asked to cancel takes signals until it ends, and they end with it."""
+    at = max(cancel.at, cancel.repeated_at)
+    return any(
+        stop.action == "cancel_workflow" and stop.at < at and not facts.last_rest(stop.at, at)
+        for stop in facts.stops[cancel.thread]
+    )
 
 
 def _outlived_its_workflow(facts: Facts, thread: ThreadKey, run: RunRecord) -> bool:
